@@ -1,0 +1,3 @@
+from tutorlens.cli import main
+
+main()

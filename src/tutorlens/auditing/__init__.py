@@ -1,0 +1,1 @@
+"""What another way of choosing would have done: models, estimators, intervals, findings."""

@@ -1,0 +1,42 @@
+"""The command line. Each command is a thin call of a public function, and imports it only when
+it runs, so that `--help` stays quick."""
+
+import signal
+import sys
+
+import typer
+
+from tutorlens.cli import audit, check, demo, mastery_default, mastery_paper, serve, simulate
+from tutorlens.errors import InputError
+
+
+def _group(purpose: str) -> typer.Typer:
+    return typer.Typer(
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+app = _group("Audit an adaptive tutor's choices and decide mastery, from its answer log.")
+for _commands in (demo, check, audit, simulate, serve):
+    app.add_typer(_commands.app)
+_mastery = _group("Decide when a learner has answered enough.")
+for _commands in (mastery_default, mastery_paper):
+    _mastery.add_typer(_commands.app)
+app.add_typer(_mastery, name="mastery")
+
+
+def main() -> None:
+    # Leaving by an exception lets unfinished output files remove themselves.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        app()
+    except InputError as error:
+        from tutorlens.report.display import printable
+
+        lines = (printable(line) for line in str(error).split("\n"))
+        typer.echo("Error: " + "\n".join(lines), err=True)
+        sys.exit(2)

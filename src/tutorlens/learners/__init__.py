@@ -1,0 +1,1 @@
+"""What was known before each answer: history, item difficulty and the knowledge model."""

@@ -1,0 +1,1 @@
+"""When a learner has answered enough: models, solvers, rules and their comparison."""

@@ -1,0 +1,1 @@
+"""Ways of choosing an item, and the rewards that judge them."""

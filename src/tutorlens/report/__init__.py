@@ -1,0 +1,1 @@
+"""Results to terminal text, charts and HTML. No statistics happen here."""

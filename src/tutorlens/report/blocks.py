@@ -1,0 +1,21 @@
+"""The pieces that a view is made of. They hold plain text, never markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+    """How many leading columns are names. The rest are figures, and align right."""
+
+
+Block = str | Heading | Table
+"""A plain string is a paragraph."""

@@ -1,0 +1,77 @@
+"""Draw a result's blocks as terminal text or as an HTML fragment."""
+
+import html
+import importlib
+import io
+import re
+import shutil
+from collections.abc import Iterable
+
+from rich import box
+from rich import table as rich_table
+from rich.console import Console
+from rich.text import Text
+
+from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.results import Result
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def blocks_of(result: Result) -> Iterable[Block]:
+    return importlib.import_module(f"tutorlens.report.views.{result.view}").blocks(result)
+
+
+def printable(text: str) -> str:
+    """Names from a log must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def as_text(result: Result) -> str:
+    page = io.StringIO()
+    console = Console(file=page, width=shutil.get_terminal_size((100, 24)).columns)
+    for block in blocks_of(result):
+        if isinstance(block, Heading):
+            title = printable(block.text)
+            console.print(Text(f"{title}\n{'=' * min(len(title), console.width)}"))
+        elif isinstance(block, Table):
+            console.print(_terminal_table(block))
+        else:
+            console.print(Text(printable(block)))
+        console.print()
+    return "\n".join(line.rstrip() for line in page.getvalue().rstrip().splitlines())
+
+
+def _terminal_table(table: Table) -> rich_table.Table:
+    drawn = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, column in enumerate(table.columns):
+        drawn.add_column(
+            Text(printable(column)),
+            justify="left" if place < table.labels else "right",
+            overflow="fold",
+        )
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    return drawn
+
+
+def as_html(result: Result) -> str:
+    return "\n".join(block_html(block) for block in blocks_of(result))
+
+
+def block_html(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"<h3>{html.escape(block.text)}</h3>"
+    if isinstance(block, str):
+        return f"<p>{html.escape(block)}</p>"
+
+    def line(tag: str, cells: Iterable[str]) -> str:
+        aligned = (
+            f'<{tag} style="text-align:{"left" if place < block.labels else "right"}">'
+            f"{html.escape(cell)}</{tag}>"
+            for place, cell in enumerate(cells)
+        )
+        return f"<tr>{''.join(aligned)}</tr>"
+
+    body = "".join(line("td", row) for row in block.rows)
+    return f"<table><thead>{line('th', block.columns)}</thead><tbody>{body}</tbody></table>"

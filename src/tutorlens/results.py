@@ -1,0 +1,42 @@
+"""What every result can do: print itself, and convert to a dataframe and to JSON."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Result(ABC):
+    """Base of the results. Each is a `@dataclass(frozen=True, repr=False)`."""
+
+    view: str
+    """The module of `tutorlens.report.views` that shows this kind of result."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The whole result as plain values: the document that `--json` prints."""
+
+    @abstractmethod
+    def to_polars(self) -> pl.DataFrame:
+        """The main table."""
+
+    def to_pandas(self) -> Any:
+        """The main table as a pandas frame. Needs pandas and pyarrow."""
+        return self.to_polars().to_pandas()
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def __repr__(self) -> str:
+        from tutorlens.report.display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from tutorlens.report.display import as_html
+
+        return as_html(self)

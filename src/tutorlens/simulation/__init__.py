@@ -1,0 +1,1 @@
+"""Learners and tutors with known truth."""
