@@ -1,0 +1,93 @@
+"""The LOG argument and the reading options, for every command that reads a log."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tutorlens.errors import InputError
+
+if TYPE_CHECKING:
+    from tutorlens.log.answer_log import AnswerLog
+
+
+@dataclass(frozen=True)
+class LogSource:
+    """A log as the command line names it. `options` are keywords of `read_log`."""
+
+    paths: tuple[Path, ...]
+    options: dict[str, Any]
+
+    def read(self, keep: Iterable[str] = ()) -> "AnswerLog":
+        from tutorlens.log.reading import read_log
+
+        return read_log(self.paths, keep=tuple(keep), **self.options)
+
+
+def _condition(purpose: str) -> Any:
+    return typer.Option(metavar="COLUMN=VALUE", help=f"{purpose} Repeatable.")
+
+
+def _source(
+    log: Annotated[
+        list[Path], typer.Argument(metavar="LOG...", help="The log: files, or a folder of them.")
+    ],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS", help="Name a column: learner=user_id. Repeatable."),
+    ] = None,
+    response_unit: Annotated[
+        str | None, typer.Option(metavar="s|ms", help="The unit of the response times.")
+    ] = None,
+    where: Annotated[list[str] | None, _condition("Read only such rows.")] = None,
+    topic: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Read only this topic. Repeatable.")
+    ] = None,
+    test: Annotated[list[str] | None, _condition("Such rows are a test, not practice.")] = None,
+    study: Annotated[list[str] | None, _condition("Such rows were shown, not asked.")] = None,
+) -> LogSource:
+    options = {
+        "columns": {ours: yours[-1] for ours, yours in _pairs("--column", column).items()},
+        "response_unit": response_unit,
+        "where": _pairs("--where", where),
+        "topic": topic,
+        "test": _pairs("--test", test),
+        "study": _pairs("--study", study),
+    }
+    return LogSource(tuple(log), options)
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            example = "learner=user_id" if option == "--column" else "phase=posttest"
+            raise InputError(f"{option} {text} needs a name and a value: {option} {example}")
+        pairs.setdefault(name.strip(), []).append(value)
+    return pairs
+
+
+def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `source: LogSource` parameter by LOG and the reading options.
+
+    LOG takes the place of `source` among the arguments. Put this below `@app.command()`.
+    """
+    log, *options = inspect.signature(_source).parameters.values()
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [log if one.name == "source" else one for one in own] + options
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        source = _source(**{one.name: given.pop(one.name) for one in (log, *options)})
+        command(source=source, **given)
+
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [one.replace(kind=one.KEYWORD_ONLY) for one in parameters]
+    )
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
