@@ -1,1 +1,14 @@
 """When a learner has answered enough: models, solvers, rules and their comparison."""
+
+from tutorlens.exports import lazy_exports
+
+_MODULES = {
+    "Rule": ".rule",
+    "State": ".state",
+    "apply": ".applying",
+    "compare": ".comparison.comparing",
+    "fit": ".default.fitting",
+    "load_rule": ".rule_file",
+}
+__all__ = list(_MODULES)
+__getattr__ = lazy_exports(__name__, _MODULES)

@@ -1,0 +1,146 @@
+"""What every kind of rule can do. Deciding needs nothing heavier than this module imports."""
+
+from __future__ import annotations
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tutorlens.errors import InputError
+from tutorlens.files import whole_file
+from tutorlens.mastery.state import Decision, State
+
+if TYPE_CHECKING:
+    from tutorlens.mastery.runs import Outcomes, Runs
+
+FORMAT_VERSION = 1
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Stored(BaseModel):
+    """A part of a rule file. An unknown key is refused, since it may be a misspelt setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class StoredState(Stored):
+    """A state as JSON. Send it back as it was given."""
+
+    kind: str
+    topic: str
+    questions: Annotated[int, Field(ge=0, le=10**9)]
+    decision: Decision
+    probability: Share
+    reason: str
+    evidence: tuple[float, ...]
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message
+
+
+class Rule(Stored, ABC):
+    """A mastery rule. Its fields are the rule file; a kind fills in the abstract methods."""
+
+    format_version: Literal[1] = 1
+    kind: str
+
+    def start(self, topic: str | None = None, *, earlier: State | None = None) -> State:
+        """The state before the first answer. `earlier` is a returning learner's last state.
+
+        `topic` may be left out where the rule has only one.
+        """
+        if earlier is None:
+            return self._start(topic, None)
+        self._check_kind(earlier)
+        if topic is not None and str(topic) != earlier.topic:
+            raise InputError(
+                f"earlier: this state is of topic {earlier.topic!r}, not {topic!r}. "
+                "Give the learner's state in the same topic, or none."
+            )
+        return self._start(earlier.topic, earlier)
+
+    def step(
+        self,
+        state: State,
+        item: str,
+        correct: bool,
+        seconds: float | None = None,
+        *,
+        options: int | None = None,
+    ) -> State:
+        """The state after one more answer. A state that has been decided stays as it is.
+
+        `seconds` is the response time; None, NaN and 0 mean that it is missing. `options` is the
+        number of choices shown (0 for an open question), where that varies for an item.
+        """
+        self._check_kind(state)
+        if correct not in (True, False):
+            raise InputError(f"correct: found {correct!r}. Give True or False.")
+        if seconds is not None and not 0 < seconds < math.inf:
+            if seconds < 0:
+                raise InputError(f"seconds: found {seconds}. Give a positive time, or None.")
+            seconds = None
+        if options is not None and options < 0:
+            raise InputError(f"options: found {options}. Give the number of choices, or 0.")
+        if state.decision != "continue":
+            return state
+        return self._step(state, str(item), bool(correct), seconds, options)
+
+    def read_state(self, stored: str | bytes | Mapping[str, Any] | StoredState) -> State:
+        """Read back what `State.to_json` or `State.to_dict` gave."""
+        try:
+            if isinstance(stored, str | bytes):
+                checked = StoredState.model_validate_json(stored)
+            else:
+                checked = StoredState.model_validate(stored)
+        except ValidationError as error:
+            raise InputError(f"state: {first_problem(error)}. Send it back unchanged.") from None
+        state = State(**vars(checked))
+        self._check_kind(state)
+        if not self._accepts(state):
+            raise InputError(
+                "state: its evidence does not come from this rule. Send a state back unchanged, "
+                "or start again from the learner's answers."
+            )
+        return state
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with whole_file(path) as draft:
+            draft.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+    def _check_kind(self, state: State) -> None:
+        if not isinstance(state, State):
+            raise InputError(
+                f"state: found a {type(state).__name__}. Read a stored state with rule.read_state."
+            )
+        if state.kind != self.kind:
+            raise InputError(
+                f"state: it comes from a {state.kind!r} rule, and this is a {self.kind!r} rule. "
+                "Start again from the learner's answers."
+            )
+
+    @abstractmethod
+    def _start(self, topic: str | None, earlier: State | None) -> State: ...
+
+    @abstractmethod
+    def _step(
+        self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
+    ) -> State:
+        """Called on undecided states only, with `seconds` positive and finite, or None."""
+
+    @abstractmethod
+    def _accepts(self, state: State) -> bool:
+        """Whether a state from outside has evidence that `_step` can safely work on."""
+
+    @abstractmethod
+    def decide_runs(self, runs: Runs) -> Outcomes:
+        """What `start` and `step` would give at the end of each run, for a whole log at once."""
