@@ -1,0 +1,142 @@
+"""Item difficulty and time intensity, from each learner's first answer to each item.
+
+Difficulty is the Rasch model with a guessing floor, fitted by marginal likelihood (Bock and Aitkin
+1981). That stays right when a tutor chooses items from earlier answers, where an item's share of
+right answers does not. Rarely answered items lean on what items like them turned out to be.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+
+_NODES = np.linspace(-4.0, 4.0, 24)
+_MOST_STEPS = 40
+_SETTLED = 0.004
+_LEAST_SPREAD = 0.15
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """A learner of skill s ~ N(0, skill_spread²) knows an item with chance σ(s - difficulty)."""
+
+    difficulty: Floats  # (items,)
+    skill_spread: float
+    intensity: Floats  # (items,) log seconds that a learner of usual speed takes
+
+
+def fit_ratings(
+    *,
+    learner: Codes,
+    item: Codes,
+    correct: Floats,
+    guess: Floats,
+    log_seconds: Floats,
+    items: int,
+) -> Ratings:
+    """Fit one topic. Rows of a learner are adjacent, and `log_seconds` is NaN where unknown."""
+    if not len(item):
+        return Ratings(np.zeros(items), 1.0, np.zeros(items))
+    starts = np.flatnonzero(np.diff(learner, prepend=-1, append=-1))
+    difficulty, spread = _fit_difficulty(starts, item, correct, guess, items)
+    return Ratings(difficulty, spread, _fit_intensity(learner, item, log_seconds, items))
+
+
+def _fit_difficulty(
+    starts: NDArray[np.int64], item: Codes, correct: Floats, guess: Floats, items: int
+) -> tuple[Floats, float]:
+    counts = np.bincount(item, minlength=items)
+    # A tutor that aims at a success rate drops the items far from it, so an item's volume says
+    # something about its difficulty.
+    volume = np.log1p(counts)
+    traits = np.column_stack([np.ones(items), volume - volume.mean()])
+    overall = (correct.sum() + 1) / (len(correct) + 2)
+    difficulty = np.full(items, np.log(1 / overall - 1))
+    expected, variance, spread = difficulty.copy(), 1.0, 1.0
+    learners = len(starts) - 1
+    for _ in range(_MOST_STEPS):
+        knows = 1 / (1 + np.exp(difficulty[:, None] - spread * _NODES))
+        slope, information, mean, square = _posterior_sums(
+            starts, item, correct, guess, knows, _NODES
+        )
+        precision = information + 1 / variance
+        step = np.clip((slope - (difficulty - expected) / variance) / precision, -1, 1)
+        # Moving the origin to the learners' mean spares the slow crawl of plain EM.
+        shift = spread * mean / learners
+        difficulty += step - shift
+        # One imagined learner of spread 1 keeps a tiny topic sensible.
+        ratio = (square - mean**2 / learners + 1 / spread**2) / (learners + 1)
+        spread = float(np.clip(spread * np.sqrt(ratio), _LEAST_SPREAD, 4.0))
+        # Each item's own evidence, free of the prior, weighs in by how exact it is.
+        evidence = difficulty + (difficulty - expected) / (variance * information + 1e-9)
+        trust = information / (information * variance + 1)
+        normal = traits.T @ (traits * trust[:, None]) + np.diag([1e-3, 4.0])
+        expected = traits @ np.linalg.solve(normal, traits.T @ (trust * evidence))
+        variance = float((np.sum((difficulty - expected) ** 2 + 1 / precision) + 2) / (items + 2))
+        if np.sqrt(np.mean(step**2)) < _SETTLED and abs(ratio - 1) < _SETTLED:
+            break
+    return difficulty, spread
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _posterior_sums(
+    starts: NDArray[np.int64],
+    item: Codes,
+    correct: Floats,
+    guess: Floats,
+    knows: Floats,
+    nodes: Floats,
+) -> tuple[Floats, Floats, float, float]:
+    """Each item's likelihood slope and information, and the sums of skill and its square."""
+    size = len(nodes)
+    slope, information = np.zeros(len(knows)), np.zeros(len(knows))
+    prior, belief = np.zeros(size), np.zeros(size)
+    for node in range(size):
+        prior[node] = np.exp(-0.5 * nodes[node] ** 2)
+    mean = square = 0.0
+    for learner in range(len(starts) - 1):
+        for node in range(size):
+            belief[node] = prior[node]
+        for row in range(starts[learner], starts[learner + 1]):
+            asked, g, y = item[row], guess[row], correct[row]
+            total = 0.0
+            for node in range(size):
+                belief[node] *= 1 - y + (2 * y - 1) * (g + (1 - g) * knows[asked, node])
+                total += belief[node]
+            for node in range(size):
+                belief[node] = belief[node] / total + 1e-100
+        for node in range(size):
+            mean += belief[node] * nodes[node]
+            square += belief[node] * nodes[node] ** 2
+        for row in range(starts[learner], starts[learner + 1]):
+            asked, g, y = item[row], guess[row], correct[row]
+            row_slope = row_information = 0.0
+            for node in range(size):
+                k = knows[asked, node]
+                right = g + (1 - g) * k
+                share = belief[node] * k / right
+                row_slope += share * (right - y)
+                row_information += share * (1 - g) * k * (1 - k)
+            slope[asked] += row_slope
+            information[asked] += row_information
+    return slope, information, mean, square
+
+
+def _fit_intensity(learner: Codes, item: Codes, log_seconds: Floats, items: int) -> Floats:
+    timed = ~np.isnan(log_seconds)
+    if not timed.any():
+        return np.zeros(items)
+    learner, item = learner[timed], item[timed]
+    usual = log_seconds[timed].mean()
+    excess = log_seconds[timed] - usual
+    # The added counts shrink a learner or item with few answers toward the usual time.
+    by_learner, by_item = np.bincount(learner) + 2, np.bincount(item, minlength=items) + 3
+    intensity = np.zeros(items)
+    for _ in range(6):
+        slowness = np.bincount(learner, excess - intensity[item]) / by_learner
+        intensity = np.bincount(item, excess - slowness[learner], items) / by_item
+    return usual + intensity
