@@ -1,0 +1,143 @@
+"""The records that the compiled simulator works on, and its source of chance."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+Record = Any
+"""One element of an array of the types below. Compiled code reads its fields as attributes."""
+Records = Any
+
+# No kernel allocates, so reference counting is off: it would cost more than the arithmetic.
+kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+compiled = register_jitable(error_model="numpy", _nrt=False)
+
+
+def _record(**fields: str) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+WORLD = _record(
+    # The fields of `people.Kind`.
+    learning="f8",
+    boost="f8",
+    transfer="f8",
+    struggle="f8",
+    fatigue="f8",
+    moodiness="f8",
+    item_spread="f8",
+    concept_spread="f8",
+    all_or_nothing="?",
+    # The tutor, as a place in `tutors.TUTORS`, before and after `change_time`.
+    tutor="i8",
+    later_tutor="i8",
+    change_time="f8",
+    target="f8",
+    temperature="f8",
+    repeats="?",
+)
+
+ITEM = _record(
+    difficulty="f8",
+    discrimination="f8",
+    slowness="f8",
+    concept_start="i8",
+    concept_stop="i8",
+    # What the tutor has worked out.
+    rating="f8",
+    rated="i8",
+)
+
+LEARNER = _record(
+    key="u8",  # the source of all this learner's luck in this topic
+    skill="f8",
+    slowness="f8",
+    aptitude="f8",
+    retention="f8",  # seconds
+    quit_chance="f8",
+    length="i8",  # answers that they will give in this topic
+    answered="i8",
+    clock="f8",  # when the next question is shown
+    sitting_answers="i8",
+    mood="f8",
+    slot="i8",  # where their traces are kept while they are active
+    # What the tutor has worked out, and the answer that it has not yet seen.
+    arm_target="f8",
+    rating="f8",
+    rated="i8",
+    unseen_item="i8",
+    unseen_correct="?",
+    unseen_shown_at="f8",
+    unseen_answered_at="f8",
+)
+
+# One learner's state for one item.
+TRACE = _record(
+    footing="f8",  # log-odds of knowing it without practice
+    strength="f8",
+    stability="f8",
+    shown_at="f8",
+    answers="i8",
+    # What the tutor has worked out.
+    estimate="f8",
+    noted_at="f8",
+    noted="i8",
+)
+
+ANSWER = _record(
+    time="f8",
+    propensity="f8",
+    learner="i4",
+    item="i4",
+    milliseconds="i4",
+    learner_rating="f4",
+    item_rating="f4",
+    direction="i1",
+    options="i1",
+    correct="?",
+    probe="?",
+)
+
+# A question that a policy would ask. Negative `direction` or `options` leaves it to the tutor.
+QUESTION = _record(row="i8", item="i8", direction="i8", options="i8")
+
+# Each use of chance has its own stream, so two replays of a row share their luck step by step.
+CHOICE, COIN, OUTCOME, PACE, STICKS, QUIT, BREAK, GAP, PAUSE, MOOD, ITEM_LUCK, CONCEPT_LUCK = range(
+    12
+)
+
+
+@compiled
+def uniform(key: np.uint64, step: int, stream: int) -> float:
+    """A number in (0, 1) that depends on its arguments alone."""
+    bits = key + np.uint64(step * 64 + stream + 1) * np.uint64(0x9E3779B97F4A7C15)
+    for _ in range(2):
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+
+
+@compiled
+def normal(key: np.uint64, step: int, stream: int) -> float:
+    radius = math.sqrt(-2.0 * math.log(uniform(key, step, stream)))
+    return radius * math.cos(2.0 * math.pi * uniform(key, step, stream + 32))
+
+
+@compiled
+def sigmoid(log_odds: float) -> float:
+    return 1.0 / (1.0 + math.exp(-log_odds))
+
+
+@compiled
+def draw(chances: Records, luck: float) -> int:
+    """The place at which the running sum of `chances` passes `luck`."""
+    chosen = 0
+    for place in range(len(chances)):
+        if chances[place] > 0.0:
+            chosen = place
+            luck -= chances[place]
+            if luck < 0.0:
+                break
+    return chosen
