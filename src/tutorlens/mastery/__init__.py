@@ -6,9 +6,12 @@ _MODULES = {
     "Rule": ".rule",
     "State": ".state",
     "apply": ".applying",
+    "calibrate": ".paper.calibrating",
     "compare": ".comparison.comparing",
     "fit": ".default.fitting",
     "load_rule": ".rule_file",
+    "reproduce": ".paper.reproducing",
+    "solve": ".paper.solving",
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_exports(__name__, _MODULES)

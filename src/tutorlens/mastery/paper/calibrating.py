@@ -1,0 +1,109 @@
+"""`calibrate`: the threshold from learners who are known to have mastered the topic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tutorlens.errors import InputError
+from tutorlens.log.reading import read_log
+from tutorlens.mastery.paper import settings
+from tutorlens.mastery.paper.curves import Floats
+from tutorlens.mastery.paper.model import Belief
+from tutorlens.mastery.paper.rule import NEEDS_TIMES, PaperRule
+from tutorlens.mastery.paper.solving import Solution, solve
+from tutorlens.results import Result
+
+_FEWEST_MASTERS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Result):
+    view = "paper_calibration"
+
+    log: dict[str, Any]
+    masters: int
+    """Pairs of learner and topic."""
+    reached_by: float
+    median_score: float
+    median_answers: float
+    solution: Solution
+
+    @property
+    def threshold(self) -> float:
+        return self.solution.problem.threshold
+
+    @property
+    def rule(self) -> PaperRule:
+        return self.solution.rule
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "solution"}
+        return own | self.solution.to_dict()
+
+    def to_polars(self) -> pl.DataFrame:
+        return self.solution.to_polars()
+
+
+def calibrate(
+    log: Any,
+    *,
+    reached_by: float = 0.9,
+    prior: Sequence[float] | str = settings.PRIOR,
+    time_limit: float = settings.TIME_LIMIT,
+    **options: Any,
+) -> Calibration:
+    """Solve with the threshold that a share `reached_by` of the log's learners end at or above.
+
+    Every learner in `log` must be a known master. Other options go to `solve`.
+    """
+    belief = settings.checked_prior(prior)
+    settings.checked_problem(time_limit, settings.THRESHOLD, settings.DISCOUNT)
+    reached_by = settings.checked_share("--reached-by", reached_by)
+    log = read_log(log)
+    if not log.has("response_time"):
+        raise InputError(f"LOG: {NEEDS_TIMES}")
+    totals = (
+        log.answers.filter(pl.col("role") != "study")
+        .group_by("learner", "topic")
+        .agg(
+            answers=pl.len(),
+            right=pl.col("correct").sum(),
+            timed=pl.col("response_time").count(),
+            seconds=pl.col("response_time").sum(),
+        )
+        .filter(pl.col("timed") > 0)
+    )
+    if totals.height < _FEWEST_MASTERS:
+        raise InputError(
+            f"LOG: {totals.height} learners have an answer with a response_time. "
+            f"Calibration needs at least {_FEWEST_MASTERS} known masters."
+        )
+    scores = _final_scores(totals, belief, time_limit)
+    threshold = float(-np.quantile(-scores, reached_by, method="inverted_cdf"))
+    if not 0 < threshold < 1:
+        raise InputError(
+            f"--time-limit: with {time_limit:g} seconds these masters score {threshold:g}, and a "
+            "threshold must be above 0 and below 1. Give a limit near their slower answers."
+        )
+    return Calibration(
+        log.summary(),
+        totals.height,
+        reached_by,
+        float(np.median(scores)),
+        float(np.median(totals["answers"].to_numpy())),
+        solve(prior=belief, time_limit=time_limit, threshold=threshold, **options),
+    )
+
+
+def _final_scores(totals: pl.DataFrame, prior: Belief, time_limit: float) -> Floats:
+    alpha, beta, n, gamma = prior
+    ends = (
+        Belief(alpha + right, beta + (answers - right), n + timed, gamma + seconds)
+        for answers, right, timed, seconds in totals.drop("learner", "topic").iter_rows()
+    )
+    return np.array([end.expected_score(time_limit) for end in ends])

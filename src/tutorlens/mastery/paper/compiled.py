@@ -1,0 +1,16 @@
+"""Numba's `njit`, set up so that kernels can call the model's plain Python functions."""
+
+import inspect
+
+from numba import njit
+from numba.extending import register_jitable
+
+from tutorlens.mastery.paper import deciding, model
+
+for _module in (model, deciding):
+    for _, _function in inspect.getmembers(_module, inspect.isfunction):
+        if _function.__module__ == _module.__name__:
+            register_jitable(error_model="numpy")(_function)
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel_part = register_jitable(error_model="numpy")

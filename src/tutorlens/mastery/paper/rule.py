@@ -1,0 +1,117 @@
+"""The paper's rule as a file, and as something that decides."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from tutorlens.errors import InputError
+from tutorlens.mastery.paper.deciding import Evidence, Terms, add_answer, judge, probability, tally
+from tutorlens.mastery.paper.settings import LARGEST, LARGEST_DISCOUNT, SMALLEST
+from tutorlens.mastery.rule import Rule, Share, Stored
+from tutorlens.mastery.state import CONTINUE, DECISIONS, MASTERED, State
+
+if TYPE_CHECKING:
+    from tutorlens.mastery.runs import Outcomes, Runs
+
+Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
+
+NEEDS_TIMES = (
+    "the log has no response_time column, and the paper's rule scores speed. Name a column of "
+    "positive times with --column response_time=YOURS (and --response-unit s or ms), or use "
+    "`tutorlens mastery fit`, which works without times."
+)
+
+
+class Prior(Stored):
+    alpha: Positive
+    beta: Positive
+    n: Positive
+    gamma: Positive
+
+
+class PaperRule(Rule):
+    """The same rule serves every topic, and ignores which item was asked."""
+
+    kind: Literal["paper"] = "paper"
+    solver: Literal["exact", "td"]
+    prior: Prior
+    time_limit: Positive
+    threshold: Annotated[float, Field(gt=0, lt=1)]
+    discount: Annotated[float, Field(gt=0, le=LARGEST_DISCOUNT)]
+    level_off: Share
+    level_off_answers: Annotated[int, Field(ge=1, le=10**6)]
+    stop_below: tuple[tuple[Annotated[float, Field(ge=0)], ...], ...] = Field(repr=False)
+    """After k answers with c right, stop if the total time is below `stop_below[k][c]` seconds."""
+
+    @field_validator("stop_below")
+    @classmethod
+    def _is_a_triangle(cls, rows: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+        if not rows or any(len(row) != answers + 1 for answers, row in enumerate(rows)):
+            raise ValueError("row k must have k + 1 times, from row 0")
+        return rows
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms(
+            **self.prior.model_dump(),
+            time_limit=self.time_limit,
+            threshold=self.threshold,
+            level_off=self.level_off,
+            level_off_answers=float(self.level_off_answers),
+        )
+
+    @cached_property
+    def _table(self) -> list[float]:
+        return [seconds for row in self.stop_below for seconds in row]
+
+    def _start(self, topic: str | None, earlier: State | None) -> State:
+        answers, right, seconds = earlier.evidence[:3] if earlier else (0.0, 0.0, 0.0)
+        evidence = tally(self._terms, answers, right, seconds)
+        return self._state("all" if topic is None else str(topic), 0, evidence)
+
+    def _step(
+        self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
+    ) -> State:
+        evidence = add_answer(
+            self._terms,
+            state.evidence,  # type: ignore[arg-type]
+            correct,
+            math.nan if seconds is None else float(seconds),
+        )
+        return self._state(state.topic, state.questions + 1, evidence)
+
+    def _state(self, topic: str, questions: int, evidence: Evidence) -> State:
+        decision = judge(self._terms, self._table, evidence)
+        if decision == CONTINUE:
+            why = "is not yet enough to stop, and is still moving"
+        elif decision == MASTERED:
+            why = "is enough to stop"
+        else:
+            why = "has levelled off below the threshold"
+        return State(
+            "paper",
+            topic,
+            questions,
+            DECISIONS[decision],
+            probability(self._terms, evidence),
+            f"An expected score of {evidence[3]:.3f} {why}.",
+            evidence,
+        )
+
+    def _accepts(self, state: State) -> bool:
+        if len(state.evidence) != 5:
+            return False
+        answers, right, seconds, score, steady = state.evidence
+        counts = all(count % 1 == 0 and 0 <= count <= answers <= 1e9 for count in (right, steady))
+        return counts and answers % 1 == 0 and seconds >= 0 and 0 <= score <= 1
+
+    def decide_runs(self, runs: Runs) -> Outcomes:
+        from tutorlens.mastery.paper.whole_runs import decide_all
+
+        if not runs.timed:
+            raise InputError(f"LOG: {NEEDS_TIMES}")
+        return decide_all(self._terms, self._table, runs.starts, runs.correct, runs.seconds)
