@@ -7,8 +7,8 @@ from tutorlens.simulation.state import Record, Records, compiled
 
 EXACT = ("correct", "log_time", "score", "gain", "continued")
 CORRECT, LOG_TIME, SCORE, GAIN, CONTINUED = range(5)
-RETURNS = ("next_correct", "next_probe")
-REWARDS = EXACT + RETURNS
+REWARDS = (*EXACT, "next_correct", "next_probe")
+USUAL = ("correct", "log_time")
 
 Terms = tuple[float, float]
 """The time limit of `score` and the delay of `gain`, in seconds; 0 skips that reward."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def require_one_of(name: str, found: object, known: Collection[str]) -> None:
 
 
 def require_within(name: str, found: object, low: float, high: float, *, whole: bool) -> None:
-    kinds = (int, np.integer) if whole else (int, float, np.integer, np.floating)
+    kinds = Integral if whole else Real
     if not isinstance(found, kinds) or not low <= found <= high:  # type: ignore[operator]
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{name} is {found!r}. Give {kind} from {low:,} to {high:,}.")
@@ -52,6 +53,9 @@ class Settings:
     concepts: bool
 
     def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if isinstance(value, np.generic):  # such as a seed from `np.arange`, which JSON refuses
+                object.__setattr__(self, name, value.item())
         for tutor in self.tutors:
             require_one_of("tutor", tutor, TUTORS)
         require_one_of("kind of learner", self.learners, KINDS)

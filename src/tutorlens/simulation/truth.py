@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from tutorlens.progress import Progress
+from tutorlens.simulation.branches import Policy, branch_off, play
 from tutorlens.simulation.practice import Topic
 from tutorlens.simulation.replay import Listed, Weighted, exact_totals
-from tutorlens.simulation.rewards import EXACT, Terms
+from tutorlens.simulation.rewards import EXACT, REWARDS, Terms
 from tutorlens.simulation.state import Records
 
 SCHEMA = {
@@ -43,11 +44,22 @@ class Job:
 
     topic: Topic
     counted: Records
-    policies: Mapping[str, Any]
+    policies: Mapping[str, Policy]
+
+
+@dataclass(frozen=True)
+class Request:
+    rewards: Sequence[str]
+    terms: Terms
+    horizon: int
+    replays: int
+
+    def is_exact(self, policy: Policy, reward: str) -> bool:
+        return self.horizon == 1 and reward in EXACT and isinstance(policy, Weighted | Listed)
 
 
 def _groups(job: Job) -> Iterator[Job]:
-    """A table of choices is valued at the rows that it lists. Policies alike in that share a pass."""
+    """A table of choices is valued at the rows that it lists. Like ones share a pass."""
     groups: dict[bytes, tuple[Records, dict[str, Any]]] = {}
     for name, policy in job.policies.items():
         counted = job.counted
@@ -59,15 +71,43 @@ def _groups(job: Job) -> Iterator[Job]:
     return (Job(job.topic, *group) for group in groups.values())
 
 
-def _exact(job: Job, terms: Terms) -> dict[tuple[str, str], Tally]:
-    policies: list[Weighted | Listed] = list(job.policies.values())
-    deployed, *totals = exact_totals(job.topic, policies, job.counted, terms)
+def _exact(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
+    policies: dict[str, Any] = {
+        name: policy
+        for name, policy in job.policies.items()
+        if any(request.is_exact(policy, reward) for reward in request.rewards)
+    }
+    if not policies:
+        return {}
+    deployed, *totals = exact_totals(job.topic, list(policies.values()), job.counted, request.terms)
     rows = int(job.counted.sum())
     return {
         (name, reward): Tally(rows, np.array([own, rows, logged, rows]), np.zeros((4, 4)))
-        for name, total in zip(job.policies, totals, strict=True)
+        for name, total in zip(policies, totals, strict=True)
         for reward, own, logged in zip(EXACT, total, deployed, strict=True)
     }
+
+
+def _played(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
+    needed = [
+        (name, reward)
+        for name, policy in job.policies.items()
+        for reward in request.rewards
+        if not request.is_exact(policy, reward)
+    ]
+    if not needed:
+        return {}
+    how = request.horizon, np.isin(REWARDS, request.rewards), request.terms
+    batches: dict[str, list[Records]] = {name: [] for name, _ in needed}
+    for origin in branch_off(job.topic, job.counted, request.replays):
+        deployed = play(job.topic, origin, None, *how)
+        for name, parts in batches.items():
+            parts.append(np.stack([*play(job.topic, origin, job.policies[name], *how), *deployed]))
+    rows, tallies = int(job.counted.sum()), {}
+    for name, reward in needed:
+        draws = rows * np.hstack([part[:, :, REWARDS.index(reward)] for part in batches[name]])
+        tallies[name, reward] = Tally(rows, draws.mean(axis=1), np.cov(draws) / request.replays)
+    return tallies
 
 
 def _finding(tallies: Sequence[Tally]) -> tuple[Any, ...]:
@@ -82,16 +122,14 @@ def _finding(tallies: Sequence[Tally]) -> tuple[Any, ...]:
     return deployed, value, value - deployed, max(variance, 0.0) ** 0.5, rows
 
 
-def true_values(
-    jobs: Sequence[Job], rewards: Sequence[str], terms: Terms, progress: Progress
-) -> pl.DataFrame:
+def true_values(jobs: Sequence[Job], request: Request, progress: Progress) -> pl.DataFrame:
     findings, pooled = [], defaultdict(list)
     for place, job in enumerate(jobs):
         progress("Working out the truth", place / len(jobs))
         tallies: dict[tuple[str, str], Tally] = {}
         for group in _groups(job):
-            tallies |= _exact(group, terms)
-        for key in ((policy, reward) for policy in job.policies for reward in rewards):
+            tallies |= _exact(group, request) | _played(group, request)
+        for key in ((policy, reward) for policy in job.policies for reward in request.rewards):
             if key in tallies:
                 findings.append((job.topic.name, *key, *_finding([tallies[key]])))
                 pooled[key].append(tallies[key])
