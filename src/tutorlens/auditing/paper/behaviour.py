@@ -77,7 +77,7 @@ class _Objective:
 
     def start(self) -> Floats:
         """The best fit that ignores the state."""
-        return np.log(self.chosen[:, :1]) * (1 - self.penalised)
+        return np.where(self.penalised, 0.0, np.log(self.chosen[:, :1]))
 
     def value_and_gradient(self, coefficients: Floats) -> tuple[float, Floats]:
         penalised = coefficients * self.penalised

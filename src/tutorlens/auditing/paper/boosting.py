@@ -3,7 +3,9 @@
 from threading import Event
 from types import ModuleType
 
-from tutorlens.auditing.paper.states import FEATURES, Floats
+import numpy as np
+
+from tutorlens.auditing.paper.states import FEATURES, Floats, Places, States
 from tutorlens.errors import InputError
 
 TREES = 400
@@ -31,12 +33,24 @@ def load_lightgbm() -> ModuleType:
     return lightgbm
 
 
-def fit_trees(inputs: Floats, reward: Floats, objective: str, abandoned: Event) -> str:
-    """The model as text. `inputs` holds the state's features and then the item."""
+def fit_trees(
+    states: States, item: Places, reward: Floats, objective: str, abandoned: Event
+) -> str:
+    """The model as text, fitted where `reward` is not NaN. The item is its last feature."""
     lightgbm = load_lightgbm()
     settings = {**_SETTINGS, "objective": objective}
-    rows = lightgbm.Dataset(inputs, reward, categorical_feature=[len(FEATURES)], params=settings)
-    booster = lightgbm.Booster(settings, rows)
+
+    def dataset(rows: Places, bins_of: object = None) -> object:
+        inputs = np.column_stack([states.features[states.of_row[rows]], item[rows]])
+        return lightgbm.Dataset(
+            inputs, reward[rows], bins_of, categorical_feature=[len(FEATURES)], params=settings
+        )
+
+    # Like rows side by side fit a sixth faster. Bins come from a sample of rows, so they are
+    # taken in the log's order, and the trees are those of a plain fit.
+    rows = np.flatnonzero(~np.isnan(reward))
+    alike = np.argsort(item[rows] * len(states.features) + states.of_row[rows], kind="stable")
+    booster = lightgbm.Booster(settings, dataset(rows[alike], bins_of=dataset(rows)))
     for _ in range(TREES):
         if abandoned.is_set() or booster.update():
             break

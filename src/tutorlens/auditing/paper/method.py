@@ -65,13 +65,16 @@ class PaperMethod:
         """
         rows = prepared.practice.get(topic, np.empty(0, dtype=np.intp))
         train = ~prepared.held_out[rows]
-        observed = {name: logged_reward(log, rows, name) for name in ("correct", *self.rewards)}
+        observed = {
+            name: np.where(train, logged_reward(log, rows, name), np.nan)
+            for name in ("correct", *self.rewards)
+        }
         _refuse_too_little(prepared, rows, observed["correct"][train], len(items))
-        usable = {name: train & ~np.isnan(values) for name, values in observed.items()}
         unfitted = {
-            name: f"only {kept.sum():,} training answers have a response time"
-            for name, kept in usable.items()
-            if kept.sum() < _LEAST_TRAIN_ROWS
+            name: f"it has {count:,} training answers with a response time, and the paper's "
+            f"trees need {_LEAST_TRAIN_ROWS}"
+            for name, values in observed.items()
+            if (count := np.isfinite(values).sum()) < _LEAST_TRAIN_ROWS
         }
         rewards = tuple(name for name in self.rewards if name not in unfitted)
         if unfitted and not rewards:
@@ -83,10 +86,10 @@ class PaperMethod:
         abandoned = Event()
 
         def fit_forest(name: str) -> Forest:
-            kept = usable[name]
-            inputs = np.column_stack([states.features[states.of_row[kept]], item[kept]])
-            text = fit_trees(inputs, observed[name][kept], _OBJECTIVES[name], abandoned)
-            return read_forest(text, len(items))
+            text = fit_trees(states, item, observed[name], _OBJECTIVES[name], abandoned)
+            forest = read_forest(text, len(items))
+            forest.raw_scores(states.features[:1])  # compiles while the slower fit still runs
+            return forest
 
         with ThreadPoolExecutor() as pool:
             try:
