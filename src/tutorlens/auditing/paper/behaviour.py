@@ -87,7 +87,7 @@ class _Objective:
         with np.errstate(all="ignore"):
             for design, counts in self.chunks:
                 odds, total = _odds(coefficients, design)
-                value += counts @ np.log(total)
+                value += (counts * np.log(total)).sum()
                 gradient += odds @ (design * (counts / total)).T
         return value, gradient
 
