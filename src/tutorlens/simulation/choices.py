@@ -11,7 +11,6 @@ from tutorlens.errors import InputError
 from tutorlens.simulation import state
 from tutorlens.simulation.practice import Topic
 from tutorlens.simulation.replay import Listed, Weighted
-from tutorlens.simulation.settings import require_one_of
 from tutorlens.simulation.state import Records
 from tutorlens.simulation.tables import item_names
 from tutorlens.simulation.tutors import DIRECTIONS
@@ -48,6 +47,12 @@ def _refuse(where: str, column: pl.Series, good: pl.Series, fix: str) -> None:
         raise InputError(f"{where}, data row {bad[0] + 1}: {column.name} is {found!r}. {fix}.")
 
 
+def _whole(column: pl.Series) -> pl.Series:
+    """Whole numbers, and null for anything else."""
+    numbers = column.cast(pl.Float64, strict=False)
+    return numbers.set(numbers != numbers.round(), None).cast(pl.Int64, strict=False)
+
+
 def weighted_policy(
     name: str, weights: Mapping[str, float] | None, topics: Sequence[Topic]
 ) -> list[Weighted]:
@@ -57,7 +62,11 @@ def weighted_policy(
         numbers = table["weight"].cast(pl.Float64, strict=False).fill_null(np.nan)
         weights = dict(zip(table["item"].cast(pl.String), numbers, strict=True))
     if weights is None:
-        require_one_of("policy", name, (*BUILT_IN, "weights:FILE", "or score its choices"))
+        if name not in BUILT_IN:
+            raise InputError(
+                f"The simulator cannot play {name!r} itself. Use {', '.join(BUILT_IN)} or "
+                "weights:FILE, or score the policy's choices, which `audit --choices` writes."
+            )
         return [Weighted(np.ones(len(t.items)), name == "least-practised") for t in topics]
     names = [item_names(topic) for topic in topics]
     known = {item for items in names for item in items}
@@ -72,7 +81,7 @@ def weighted_policy(
 def read_choices(source: Source, topics: Sequence[Topic], rows: int) -> pl.DataFrame:
     """A checked table of `row, policy, topic, item, direction, options, probability`, in codes."""
     table, where = _read(source, ["row", "policy", "item", "probability"])
-    row = table["row"].cast(pl.Int64, strict=False)
+    row = _whole(table["row"])
     _refuse(where, table["row"], row.is_between(0, rows - 1), f"Give 0 to {rows - 1}")
     policy = table["policy"].cast(pl.String)
     _refuse(where, policy, policy.is_not_null(), "Name the policy")
@@ -90,7 +99,7 @@ def read_choices(source: Source, topics: Sequence[Topic], rows: int) -> pl.DataF
     direction = given.cast(pl.Enum(DIRECTIONS), strict=False).to_physical().cast(pl.Int64)
     _refuse(where, given, given.is_null() | direction.is_not_null(), "Give find or name")
     given = table.get_column("options", default=blank).alias("options")
-    options = given.cast(pl.Int64, strict=False)
+    options = _whole(given)
     possible = (options == 0) | options.is_between(2, 100)
     _refuse(where, given, given.is_null() | possible, "Give 0 for an open question, or 2 to 100")
 

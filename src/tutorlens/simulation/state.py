@@ -1,4 +1,8 @@
-"""The records that the compiled simulator works on, and its source of chance."""
+"""The records that the compiled simulator works on, and its source of chance.
+
+Numba's cache watches only the file that holds a kernel. After editing a function that kernels in
+other files call, delete this package's `__pycache__`.
+"""
 
 import math
 from typing import Any
@@ -116,7 +120,7 @@ def uniform(key: np.uint64, step: int, stream: int) -> float:
     bits = key + np.uint64(step * 64 + stream + 1) * np.uint64(0x9E3779B97F4A7C15)
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+    return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @compiled
