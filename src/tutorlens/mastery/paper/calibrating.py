@@ -16,6 +16,8 @@ from tutorlens.mastery.paper.curves import Floats
 from tutorlens.mastery.paper.model import Belief
 from tutorlens.mastery.paper.rule import NEEDS_TIMES, PaperRule
 from tutorlens.mastery.paper.solving import Solution, solve
+from tutorlens.mastery.runs import Runs, practice_runs
+from tutorlens.mastery.state import MASTERED
 from tutorlens.results import Result
 
 _FEWEST_MASTERS = 10
@@ -31,6 +33,8 @@ class Calibration(Result):
     reached_by: float
     median_score: float
     median_answers: float
+    passed: float
+    """The share of these masters whom the rule passes."""
     solution: Solution
 
     @property
@@ -65,45 +69,36 @@ def calibrate(
     settings.checked_problem(time_limit, settings.THRESHOLD, settings.DISCOUNT)
     reached_by = settings.checked_share("--reached-by", reached_by)
     log = read_log(log)
-    if not log.has("response_time"):
+    runs = practice_runs(log)
+    if not runs.timed:
         raise InputError(f"LOG: {NEEDS_TIMES}")
-    totals = (
-        log.answers.filter(pl.col("role") != "study")
-        .group_by("learner", "topic")
-        .agg(
-            answers=pl.len(),
-            right=pl.col("correct").sum(),
-            timed=pl.col("response_time").count(),
-            seconds=pl.col("response_time").sum(),
-        )
-        .filter(pl.col("timed") > 0)
-    )
-    if totals.height < _FEWEST_MASTERS:
+    scores = _final_scores(runs, belief, time_limit)
+    if len(scores) < _FEWEST_MASTERS:
         raise InputError(
-            f"LOG: {totals.height} learners have an answer with a response_time. "
+            f"LOG: found {len(scores)} learners. "
             f"Calibration needs at least {_FEWEST_MASTERS} known masters."
         )
-    scores = _final_scores(totals, belief, time_limit)
     threshold = float(-np.quantile(-scores, reached_by, method="inverted_cdf"))
     if not 0 < threshold < 1:
         raise InputError(
             f"--time-limit: with {time_limit:g} seconds these masters score {threshold:g}, and a "
             "threshold must be above 0 and below 1. Give a limit near their slower answers."
         )
+    solution = solve(prior=belief, time_limit=time_limit, threshold=threshold, **options)
     return Calibration(
         log.summary(),
-        totals.height,
+        len(scores),
         reached_by,
         float(np.median(scores)),
-        float(np.median(totals["answers"].to_numpy())),
-        solve(prior=belief, time_limit=time_limit, threshold=threshold, **options),
+        float(np.median(runs.lengths)),
+        float(np.mean(solution.rule.decide_runs(runs).decision == MASTERED)),
+        solution,
     )
 
 
-def _final_scores(totals: pl.DataFrame, prior: Belief, time_limit: float) -> Floats:
-    alpha, beta, n, gamma = prior
-    ends = (
-        Belief(alpha + right, beta + (answers - right), n + timed, gamma + seconds)
-        for answers, right, timed, seconds in totals.drop("learner", "topic").iter_rows()
-    )
-    return np.array([end.expected_score(time_limit) for end in ends])
+def _final_scores(runs: Runs, prior: Belief, time_limit: float) -> Floats:
+    """Each run's expected score after its last answer. Speed rests on the timed answers."""
+    columns = runs.correct, ~runs.correct, ~np.isnan(runs.seconds), np.nan_to_num(runs.seconds)
+    totals = [np.add.reduceat(column, runs.starts[:-1], dtype=float) for column in columns]
+    ends = np.column_stack(totals) + prior
+    return np.array([Belief(*end).expected_score(time_limit) for end in ends.tolist()])

@@ -69,8 +69,8 @@ def _credit_variance(n: float, room: float, credit: float) -> float:
 def chance_of_mastery(alpha: float, beta: float, n: float, room: float, threshold: float) -> float:
     """The chance that the learner's true mean score reaches the threshold.
 
-    It is read from the beta distribution with that score's exact mean and variance. It is
-    reported with a decision, and takes no part in making it.
+    It is read from the beta distribution with that score's exact mean and variance, which is
+    right to about 0.03. It is reported with a decision, and takes no part in making it.
     """
     right = alpha / (alpha + beta)
     credit = speed_credit(n, room)
@@ -85,7 +85,7 @@ def chance_of_mastery(alpha: float, beta: float, n: float, room: float, threshol
 
 
 def _beta_tail(a: float, b: float, x: float) -> float:
-    """The chance that a Beta(a, b) variable exceeds x, to within 0.003."""
+    """The chance that a Beta(a, b) variable exceeds x, to within 0.004."""
     if min(a, b) >= 2:
         # Paulson's cube-root normal approximation.
         root = (x * b / ((1 - x) * a)) ** (1 / 3)

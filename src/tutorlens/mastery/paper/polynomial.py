@@ -82,7 +82,7 @@ def fit_polynomial(states: Floats, values: Floats, seed: int) -> Polynomial:
 
 
 def _least_squares(products: Floats) -> Floats:
-    return np.linalg.lstsq(products[:-1, :-1], products[:-1, -1], rcond=1e-15)[0]
+    return np.linalg.lstsq(products[:-1, :-1], products[:-1, -1], rcond=1e-15)[0].astype(float)
 
 
 def _quality(coefficients: Floats, products: Floats) -> Fit:

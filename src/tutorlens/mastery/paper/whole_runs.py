@@ -22,7 +22,7 @@ def decide_all(
     runs = len(starts) - 1
     outcomes = Outcomes(np.empty(runs, np.int8), np.empty(runs, np.int32), np.empty(runs))
     # Numba compiles afresh for read-only arrays, which is what Polars gives.
-    answers = (np.require(column, requirements="CW") for column in (starts, correct, seconds))
+    answers = (np.require(column, requirements=("C", "W")) for column in (starts, correct, seconds))
     _decide(terms, np.array(stop_below), *answers, *vars(outcomes).values())
     return outcomes
 

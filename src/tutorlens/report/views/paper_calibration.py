@@ -15,6 +15,7 @@ def blocks(calibration: Calibration) -> Iterator[Block]:
         f"All {calibration.masters:,} {who} were taken to be masters. After a median of "
         f"{calibration.median_answers:g} answers their median expected score is "
         f"{calibration.median_score:.3f}, and {calibration.reached_by:.0%} of them reach "
-        f"{calibration.threshold:.3f}, which is the threshold."
+        f"{calibration.threshold:.3f}, which is the threshold. The rule below passes "
+        f"{calibration.passed:.0%} of them."
     )
     yield from paper_solution.blocks(calibration.solution)

@@ -29,7 +29,7 @@ def blocks(solution: Solution) -> Iterator[Block]:
     if solution.rule.stop_below[0][0] > 0:
         yield (
             "This prior already clears the threshold, so the rule passes every learner before the "
-            "first question. Raise --threshold or give a less hopeful --prior."
+            "first question. Give a less hopeful --prior, or a higher threshold."
         )
         return
     yield from _table(solution)
@@ -48,10 +48,7 @@ def _table(solution: Solution) -> Iterator[Block]:
         )
         return
     yield "Mastered: after this many answers, stop if their total time in seconds is below"
-    cells = [
-        [f"{seconds:,.1f}" if seconds else "-" for seconds in table[answers][::-1]]
-        for answers in passing
-    ]
+    cells = [[_seconds(limit) for limit in table[answers][::-1]] for answers in passing]
     width = min(_SHOWN_COLUMNS, max(len(row) - row.count("-") for row in cells) + 1)
     yield Table(
         ["Answers", "All right", *(f"{wrong} wrong" for wrong in range(1, width))],
@@ -61,6 +58,12 @@ def _table(solution: Solution) -> Iterator[Block]:
         ],
     )
     yield f"A dash means that no time is quick enough. -o and --json give every row. {past}"
+
+
+def _seconds(limit: float) -> str:
+    if not limit:
+        return "-"
+    return f"{limit:,.1f}" if 1 <= limit < 1e7 else f"{limit:.2g}"
 
 
 def _levelling_off(solution: Solution) -> str:
