@@ -113,6 +113,10 @@ class Rule(Stored, ABC):
             )
         return state
 
+    def covers(self, topic: str) -> bool:
+        """Whether the rule can decide in this topic."""
+        return True
+
     def save(self, path: str | os.PathLike[str]) -> None:
         with whole_file(path) as draft:
             draft.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")

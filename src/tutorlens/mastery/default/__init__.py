@@ -1,0 +1,1 @@
+"""The default rule: learnt from a log, and stopping as early as the chosen error rates allow."""

@@ -1,0 +1,224 @@
+"""One topic's rule, and what to expect of it.
+
+The band is solved on rehearsed learners. The whole fit is then repeated without each third of the
+real learners and replayed on their real answers. Where they fare worse than the rehearsal said,
+the band aims that much lower.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tutorlens.mastery.cut_logs import LONG_RUN, find_cut
+from tutorlens.mastery.default.band import ALWAYS, Band, Chain, Tally
+from tutorlens.mastery.default.batch import log_odds_of
+from tutorlens.mastery.default.estimating import fit_population
+from tutorlens.mastery.default.population import Population
+from tutorlens.mastery.default.rehearsal import rehearse
+from tutorlens.mastery.default.stored import Asked, Estimate, Expected, Standard, Topic
+from tutorlens.mastery.default.weighing import rounded, weigh
+from tutorlens.mastery.rates import Z, aim_within, share_interval
+from tutorlens.mastery.sheet import Floats, Sheet
+
+FEWEST_LEARNERS = 50
+_FOLDS = 3
+_FEWEST_RAN_ON, _ADVISED_RAN_ON = 100, 200
+_BORROWED_LEARNERS = 30
+"""What the other topics are worth to one that leans on them."""
+
+
+class UnsupportedError(Exception):
+    """The log cannot support a rule for this topic. The message says why, and what would."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    standard: Standard
+    asked: Asked
+    cap: int
+    learners: float
+    """How many full-length runs the log is worth."""
+    random: np.random.Generator
+
+    def train(self, population: Population, sheet: Sheet, size: int) -> tuple[Topic, Chain]:
+        if self.standard.time_limit is not None and population.timing is None:
+            raise UnsupportedError("it has too few response times for a score. Use --accuracy")
+        rehearsal = rehearse(
+            population,
+            sheet,
+            self.standard,
+            cap=self.cap,
+            learners=size,
+            random=self.random,
+            borderline_share=min(0.01 + 6 / self.learners, 0.2),
+        )
+        topic = weigh(population, rehearsal, rehearsal.level >= self.standard.level, sheet.runs)
+        log_odds = log_odds_of(topic, rehearsal.sheet)
+        classes = rehearsal.classes(self.standard)
+        return topic, Chain(log_odds, *classes, practice=self.asked.practice)
+
+    @property
+    def allowed(self) -> Floats:
+        return np.array([self.asked.false_pass, self.asked.false_hold])
+
+    def solve(self, chain: Chain, excess: Floats) -> Band:
+        """Aim below the rates asked by their uncertainty, and by the held-out `excess`."""
+        early = min(self.cap, 10) - 1
+        sizes = self.learners * np.array([chain.below[early].mean(), chain.above[early].mean()])
+        room = np.maximum(self.allowed - excess, self.allowed / 4)
+        aim = np.array([aim_within(rate, size) for rate, size in zip(room, sizes, strict=True)])
+        aim = np.maximum(aim, room * 0.4)
+        band = chain.shortest(aim)
+        errors = chain.tally(band).errors
+        if (errors > aim).any() and (errors > room).any():
+            # The two aims are uneven, and must not tip one rate over while the other has room.
+            band = chain.shortest(room * min(1, (aim / room).max()))
+            if (chain.tally(band).errors > room).any():
+                band = chain.shortest(room)
+        return band
+
+
+def fit_topic(
+    sheet: Sheet,
+    standard: Standard,
+    asked: Asked,
+    *,
+    others: Population | None,
+    logged_learners: int,
+    random: np.random.Generator,
+) -> Topic:
+    cap, notes = _supported_cap(sheet, asked.max_questions, logged_learners, others is not None)
+    worth = (np.minimum(sheet.lengths / min(cap, LONG_RUN), 1) ** 1.5).sum()
+    job = _Job(standard, asked, cap, worth + _BORROWED_LEARNERS * (others is not None), random)
+    size = int(np.clip(30 * sheet.runs, 6000, 24_000) * min(1, 60 / cap))
+
+    population = fit_population(sheet, others=others)
+    topic, chain = job.train(population, sheet, size)
+    for side, members in (("below", chain.below), ("above", chain.above)):
+        if members.mean(axis=1).max() < 0.002:
+            raise UnsupportedError(
+                f"no learner is more than the margin {side} {standard}. Give another standard"
+            )
+    held_out, rehearsed = _cross_check(job, population, sheet, others, size // 3)
+    gap = held_out.errors - rehearsed.errors
+    sizes = job.learners * np.array([held_out.below.mean(), held_out.above.mean()])
+    noise = rehearsed.errors * (1 - rehearsed.errors) / (sizes + 1)
+    excess = gap.clip(0) * gap**2 / (gap**2 + noise + 1e-9)
+
+    band = job.solve(chain, excess)
+    longer = held_out.questions.mean() - rehearsed.questions.mean()
+    expected = _expected(job, chain.tally(band), excess, longer)
+    if population.fixed_order:
+        notes.append(
+            "Every learner met the items in the same order, so a gain that all of them share "
+            "cannot be told from easier items. None is assumed."
+        )
+    if others is not None:
+        notes.append("The topic is small, so it leans on the log's other topics.")
+    changes = {"expected": expected, "notes": tuple(notes)}
+    return with_band(topic, band).model_copy(update=changes)
+
+
+def with_band(topic: Topic, band: Band) -> Topic:
+    questions = [
+        question.model_copy(
+            update={
+                "pass_at": float(upper) if upper < ALWAYS or number == len(band.pass_at) else None,
+                "hold_below": float(lower) if lower > -ALWAYS else None,
+            }
+        )
+        for number, (question, upper, lower) in enumerate(
+            zip(topic.questions, band.pass_at, band.hold_below, strict=True), start=1
+        )
+    ]
+    return topic.model_copy(update={"questions": tuple(questions)})
+
+
+def _supported_cap(
+    sheet: Sheet, cap: int, logged_learners: int, borrows: bool
+) -> tuple[int, list[str]]:
+    fewest = 2 * _FOLDS if borrows else FEWEST_LEARNERS
+    if sheet.runs < fewest:
+        raise UnsupportedError(
+            f"it has {sheet.runs} learner(s). A rule needs at least {fewest}, and is shortest "
+            "with several hundred"
+        )
+    advised = -(-_ADVISED_RAN_ON * logged_learners // sheet.runs)
+    advice = f"{advised} learners, chosen at random, run to the cap of {cap} questions"
+    notes = []
+    if cut := find_cut(sheet, cap):
+        if cut.ran_on < _FEWEST_RAN_ON:
+            raise UnsupportedError(
+                f"its runs were cut short by a mastery rule (most end on {cut.streak} right in a "
+                "row), so the log does not show how good the learners who passed were. "
+                f"Let {advice} whatever they answer, and fit again"
+            )
+        notes.append(
+            f"Most runs were cut short by a mastery rule. The rates rest mainly on the "
+            f"{cut.ran_on} learners who ran on."
+        )
+    reach = int(np.sort(sheet.lengths)[-min(30, sheet.runs // 2)])
+    if reach < min(cap, 5):
+        raise UnsupportedError(
+            f"hardly any learner gave more than {reach} answer(s), too few to tell skill from "
+            f"luck. Let {advice}, and fit again"
+        )
+    if 2 * reach < cap:
+        notes.append(
+            f"Few learners gave more than {reach} answers, so the rule stops by question "
+            f"{2 * reach}. For a longer rule, let {advice}."
+        )
+    return min(cap, 2 * reach), notes
+
+
+def _cross_check(
+    job: _Job, population: Population, sheet: Sheet, others: Population | None, size: int
+) -> tuple[Tally, Tally]:
+    """How real learners fared under rules fitted without them, and what those rules foretold."""
+    real = rehearse(
+        population,
+        sheet,
+        job.standard,
+        cap=job.cap,
+        learners=max(size, sheet.runs),
+        random=job.random,
+        real_answers=True,
+    )
+    below, above = real.classes(job.standard)
+    held_out, rehearsed = [], []
+    for fold in range(_FOLDS):
+        training = sheet.select(np.arange(sheet.runs) % _FOLDS != fold)
+        refit = fit_population(training, others=others, near=population)
+        topic, chain = job.train(refit, training, size)
+        band = job.solve(chain, np.zeros(2))
+        rehearsed.append(chain.tally(band))
+        new = real.source % _FOLDS == fold
+        log_odds = log_odds_of(topic, real.sheet.select(new))
+        held_out.append(Tally.of(band, log_odds, below[:, new], above[:, new]))
+    return _joined(held_out), _joined(rehearsed)
+
+
+def _joined(tallies: list[Tally]) -> Tally:
+    return Tally(*map(np.concatenate, zip(*(vars(one).values() for one in tallies), strict=True)))
+
+
+def _expected(job: _Job, tally: Tally, excess: Floats, longer: float) -> Expected:
+    def estimate(value: float, low: float, high: float) -> Estimate:
+        return Estimate(value=rounded(value), low=rounded(low), high=rounded(high))
+
+    def share(value: float, among: float) -> Estimate:
+        value = min(value, 1.0)
+        return estimate(value, *share_interval(value, among * job.learners))
+
+    errors = tally.errors + excess
+    passed, below = tally.passed.mean(), tally.below.mean()
+    questions = np.clip(tally.questions.mean() + longer, 1, job.cap)
+    spread = Z * tally.questions.std() / job.learners**0.5
+    return Expected(
+        met=bool((errors <= job.allowed).all()),
+        questions=estimate(questions, max(questions - spread, 1), min(questions + spread, job.cap)),
+        false_pass=share(errors[0], below),
+        false_hold=share(errors[1], tally.above.mean()),
+        passed=share(passed, 1),
+        passed_below_margin=share(errors[0] * below / max(passed, 1e-9), passed),
+    )
