@@ -99,7 +99,8 @@ class _Objective:
             weighted = design * (counts / total)
             for place, row in enumerate(design):
                 blocks[:, place, : place + 1] += odds @ (weighted[: place + 1] * row).T
-        return np.linalg.inv(blocks + np.tril(blocks, -1).transpose(0, 2, 1))
+        blocks += np.tril(blocks, -1).transpose(0, 2, 1)
+        return np.linalg.inv(blocks).astype(np.float64)
 
 
 def _odds(coefficients: Floats, design: Floats) -> tuple[Floats, Floats]:

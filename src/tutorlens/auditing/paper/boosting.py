@@ -1,6 +1,5 @@
 """The paper's reward models (its section 4.3): LightGBM on the state and the item."""
 
-from threading import Event
 from types import ModuleType
 
 import numpy as np
@@ -33,9 +32,7 @@ def load_lightgbm() -> ModuleType:
     return lightgbm
 
 
-def fit_trees(
-    states: States, item: Places, reward: Floats, objective: str, abandoned: Event
-) -> str:
+def fit_trees(states: States, item: Places, reward: Floats, objective: str) -> str:
     """The model as text, fitted where `reward` is not NaN. The item is its last feature."""
     lightgbm = load_lightgbm()
     settings = {**_SETTINGS, "objective": objective}
@@ -52,6 +49,6 @@ def fit_trees(
     alike = np.argsort(item[rows] * len(states.features) + states.of_row[rows], kind="stable")
     booster = lightgbm.Booster(settings, dataset(rows[alike], bins_of=dataset(rows)))
     for _ in range(TREES):
-        if abandoned.is_set() or booster.update():
+        if booster.update():  # no split is left to make
             break
     return booster.model_to_string()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Event
 
 import numpy as np
 
@@ -83,22 +82,18 @@ class PaperMethod:
         direction = marked_direction(log, rows)
         states = prepared.states(log, rows, direction)
         item = item_places(log, rows, items)
-        abandoned = Event()
 
         def fit_forest(name: str) -> Forest:
-            text = fit_trees(states, item, observed[name], _OBJECTIVES[name], abandoned)
+            text = fit_trees(states, item, observed[name], _OBJECTIVES[name])
             forest = read_forest(text, len(items))
             forest.raw_scores(states.features[:1])  # compiles while the slower fit still runs
             return forest
 
         with ThreadPoolExecutor() as pool:
-            try:
-                fits = {name: pool.submit(fit_forest, name) for name in {"correct", *rewards}}
-                behaviour = fit_behaviour(states, item, len(items))
-                choice_model = behaviour.checks(states, item)
-                forests = {name: fits[name].result() for name in sorted(fits)}
-            finally:
-                abandoned.set()  # so that Ctrl-C does not wait for 400 trees
+            fits = {name: pool.submit(fit_forest, name) for name in sorted({"correct", *rewards})}
+            behaviour = fit_behaviour(states, item, len(items))
+            choice_model = behaviour.checks(states, item)
+            forests = {name: fit.result() for name, fit in fits.items()}
         if not forests["correct"].tells_items_apart and set(self.policies) != {"uniform"}:
             raise InputError(
                 f"its {train.sum():,} training answers are too few for the trees to tell any of "
