@@ -28,8 +28,12 @@ class LogSource:
         return read_log(self.paths, keep=tuple(keep), **self.options)
 
 
+def _choice(values: str, purpose: str) -> Any:
+    return typer.Option(metavar=values, help=purpose)
+
+
 def _condition(purpose: str) -> Any:
-    return typer.Option(metavar="COLUMN=VALUE", help=f"{purpose} Repeatable.")
+    return _choice("COLUMN=VALUE", f"{purpose} Repeatable.")
 
 
 def _source(
@@ -40,24 +44,34 @@ def _source(
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="Name a column: learner=user_id. Repeatable."),
     ] = None,
-    response_unit: Annotated[
-        str | None, typer.Option(metavar="s|ms", help="The unit of the response times.")
+    format: Annotated[
+        str | None, _choice("NAME", "A known layout, if the header does not show it.")
     ] = None,
+    response_unit: Annotated[str | None, _choice("s|ms", "The unit of response times.")] = None,
     where: Annotated[list[str] | None, _condition("Read only such rows.")] = None,
     topic: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Read only this topic. Repeatable.")
     ] = None,
     test: Annotated[list[str] | None, _condition("Such rows are a test, not practice.")] = None,
     study: Annotated[list[str] | None, _condition("Such rows were shown, not asked.")] = None,
+    pass_score: Annotated[
+        float | None, _choice("SCORE", "The least score that counts as right.")
+    ] = None,
+    right: Annotated[
+        list[str] | None, _choice("VALUE", "A value that is right; others are wrong. Repeatable.")
+    ] = None,
+    dates: Annotated[str | None, _choice("day-first|month-first", "How to read 01/02.")] = None,
+    time_unit: Annotated[
+        str | None, _choice("s|ms|us|ns|days", "The unit of times that are bare numbers.")
+    ] = None,
+    decimal: Annotated[str | None, _choice("point|comma", "The decimal mark.")] = None,
+    encoding: Annotated[str | None, _choice("NAME", "For text that is not UTF-8: cp1252.")] = None,
+    sheet: Annotated[str | None, _choice("NAME", "The sheet to read in a workbook.")] = None,
 ) -> LogSource:
-    options = {
-        "columns": {ours: yours[-1] for ours, yours in _pairs("--column", column).items()},
-        "response_unit": response_unit,
-        "where": _pairs("--where", where),
-        "topic": topic,
-        "test": _pairs("--test", test),
-        "study": _pairs("--study", study),
-    }
+    options = {name: value for name, value in locals().items() if name not in ("log", "column")}
+    options["columns"] = {ours: yours[-1] for ours, yours in _pairs("--column", column).items()}
+    for name in ("where", "test", "study"):
+        options[name] = _pairs(f"--{name}", options[name])
     return LogSource(tuple(log), options)
 
 

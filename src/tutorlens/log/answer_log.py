@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from hashlib import blake2b
+from hashlib import blake2b, sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 ROLES = ("practice", "study", "test")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a log came from, and how it was read."""
+
+    layout: str = "tutorlens"
+    layout_title: str = "one answer a row"
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name for a column, to the input's."""
+    files: tuple[Path, ...] = ()
+    arguments: tuple[str, ...] = ()
+    """The words of a command line that reads the same log. Empty for a dataframe."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,6 +43,7 @@ class AnswerLog:
     - `response_time` (Float64): seconds, positive; null where it is missing or absurd.
     - `options` (Int16; 0 is an open question) and `probe` (Boolean); never null.
     - `direction`, `concept`, `arm` (Enum), `propensity` (Float64); any may be null.
+    - `learner_rating`, `item_rating` (Float64): the tutor's own ratings; either may be null.
     - `copy` (Boolean): true on the second and later rows of one answer that counts in several
       topics.
 
@@ -40,6 +55,30 @@ class AnswerLog:
     extra: pl.DataFrame = field(default_factory=pl.DataFrame)
     dropped: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    def __repr__(self) -> str:
+        counts = self.summary()
+        sizes = ", ".join(
+            f"{counts[name]:,} {name}" for name in ("rows", "learners", "items", "topics")
+        )
+        return (
+            f"<AnswerLog: {sizes}, {sum(self.dropped.values()):,} dropped. "
+            "See .answers and .notes, or tutorlens.check(log).>"
+        )
+
+    def checksum(self) -> str:
+        """SHA-256 of the files, one after another. Of the answers, if there is no file to read."""
+        digest = sha256()
+        if self.origin.files and all(path.is_file() for path in self.origin.files):
+            for path in self.origin.files:
+                with path.open("rb") as file:
+                    while block := file.read(2**22):
+                        digest.update(block)
+        else:
+            for some in self.answers.iter_slices(500_000):
+                digest.update(some.write_csv().encode())
+        return digest.hexdigest()
 
     def has(self, column: str) -> bool:
         return column in self.answers.columns
@@ -63,16 +102,21 @@ class AnswerLog:
         return np.frombuffer(digests, dtype="<u8").copy()
 
     def summary(self) -> dict[str, Any]:
-        """The `log` part of every command's JSON."""
+        """The `log` part of every command's JSON.
+
+        `rows` counts the input's rows that are used, so with `dropped` it makes up the input.
+        Accuracy and response time count each answer once, and leave out study rows.
+        """
         answers = self.answers
-        return {
-            "rows": answers.height,
-            "learners": answers["learner"].n_unique(),
-            "items": answers["item"].n_unique(),
-            "topics": answers["topic"].n_unique(),
-            "accuracy": answers["correct"].mean(),
-            "median_response_time": (
-                answers["response_time"].median() if self.has("response_time") else None
-            ),
-            "dropped": dict(self.dropped),
-        }
+        counted = pl.col("correct").is_not_null()
+        counted = counted & ~pl.col("copy") if self.has("copy") else counted
+        seconds = pl.col("response_time").filter(counted) if self.has("response_time") else None
+        figures = answers.select(
+            rows=pl.col("row").n_unique() if self.has("copy") else pl.len(),
+            learners=pl.col("learner").n_unique(),
+            items=pl.col("item").n_unique(),
+            topics=pl.col("topic").n_unique(),
+            accuracy=pl.col("correct").filter(counted).mean(),
+            median_response_time=None if seconds is None else seconds.median(),
+        )
+        return figures.row(0, named=True) | {"dropped": dict(self.dropped)}

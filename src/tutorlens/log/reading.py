@@ -1,87 +1,190 @@
-"""Read a log that has our own columns."""
+"""`read_log`: the stages of reading, one after another.
 
+1. `parsing`: open each file, map its header, and parse its rows one by one.
+2. `settling`: decide what only the whole log shows, such as units.
+3. `histories`: put each learner's rows in order.
+"""
+
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from tutorlens.errors import InputError
-from tutorlens.log.answer_log import ROLES, AnswerLog
+from tutorlens.log import limits
+from tutorlens.log.answer_log import AnswerLog, Origin
+from tutorlens.log.batch import Tally
+from tutorlens.log.cells import listed, quoted
+from tutorlens.log.containers.opening import FRAME, files_in
+from tutorlens.log.histories import Columns, in_order
+from tutorlens.log.mapping import OURS
+from tutorlens.log.options import ReadOptions
+from tutorlens.log.parsing import ParsedRows, parse_sources
+from tutorlens.log.rows import EXTRA
+from tutorlens.log.settling import check_selections, joined, settled
 
-Conditions = Mapping[str, Any] | None
-_LABELS = ("learner", "topic", "item", "direction", "concept", "arm")
-_NUMBERS = ("propensity", "learner_rating", "item_rating")
+_FIRST = ("row", "learner", "topic", "item", "role", "correct")
 
 
 def read_log(
     source: Any,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
+    format: str | None = None,
     response_unit: str | None = None,
-    where: Conditions = None,
+    where: Mapping[str, Any] | None = None,
     topic: str | Iterable[str] | None = None,
-    test: Conditions = None,
-    study: Conditions = None,
-    keep: Iterable[str] | None = None,
+    test: Mapping[str, Any] | None = None,
+    study: Mapping[str, Any] | None = None,
+    keep: str | Iterable[str] | None = None,
+    pass_score: float | None = None,
+    right: str | Iterable[str] | None = None,
+    dates: str | None = None,
+    time_unit: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> AnswerLog:
-    """Read files or a frame into one checked log."""
-    if isinstance(source, AnswerLog):
-        return source
-    if isinstance(source, str | Path):
-        source = [source]
-    if isinstance(source, list | tuple):
-        source = pl.concat(
-            pl.read_parquet(path)
-            if str(path).endswith(".parquet")
-            else pl.read_csv(path, infer_schema=False)
-            for path in source
-        )
-    table = pl.DataFrame(source).with_columns(
-        **{ours: pl.col(yours) for ours, yours in (columns or {}).items()}
+    """Read a file, a folder, several files, or a Polars or pandas frame into one checked log.
+
+    An `AnswerLog` is returned as it is. Input that cannot be used raises `InputError`.
+
+    - `columns`: our name to yours, as `{"learner": "user_id"}`. None does without a column.
+    - `format`: a known layout, where the header alone does not show it.
+    - `response_unit`: `"s"` or `"ms"`.
+    - `where`: read only the rows that have, in every named column, one of its values.
+    - `topic`: read only this topic, or these.
+    - `test`, `study`: give that role to the rows that have any of these columns' values.
+    - `keep`: further columns for `AnswerLog.extra`. The default is those of numbers or few labels.
+    - `pass_score`: the least score that is right. `right`: the values that are right.
+    - `dates`: `"day-first"` or `"month-first"`.
+    - `time_unit`: `"s"`, `"ms"`, `"us"`, `"ns"` or `"days"`, where times are bare numbers.
+    - `decimal`: `"point"` or `"comma"`.
+    - `encoding`: that of a text file which is not UTF-8. `sheet`: the one to read in a workbook.
+    """
+    options = ReadOptions.of(
+        **{name: value for name, value in locals().items() if name != "source"}
     )
-    for name in ("learner", "item", "correct", *(keep or ())):
-        if name not in table.columns:
-            raise InputError(f"The log has no column {name!r}. Name it with --column.")
-    table = table.with_columns(row=pl.int_range(pl.len()))
-    rows_in = table.height
-    if "topic" not in table.columns:
-        table = table.with_columns(topic=pl.lit("all"))
-    for name, values in {**(where or {}), **({"topic": topic} if topic else {})}.items():
-        table = table.filter(_matches(name, values))
-    role = pl.col("role").cast(pl.String) if "role" in table.columns else pl.lit("practice")
-    for label, conditions in (("test", test), ("study", study)):
-        for name, values in (conditions or {}).items():
-            role = pl.when(_matches(name, values)).then(pl.lit(label)).otherwise(role)
-    parsed = {"row": pl.col("row"), "role": role.cast(pl.Enum(ROLES))}
-    for name, dtype in table.schema.items():
-        text = pl.col(name).cast(pl.String)
-        if name in _LABELS:
-            names = table.select(text.drop_nulls().unique().sort()).to_series()
-            parsed[name] = text.cast(pl.Enum(names))
-        elif name in ("correct", "probe"):
-            parsed[name] = text.str.to_lowercase().is_in(["1", "1.0", "true"])
-        elif name in _NUMBERS or (name == "time" and dtype.is_numeric()):
-            parsed[name] = pl.col(name).cast(pl.Float64)
-        elif name == "options":
-            parsed[name] = pl.col(name).cast(pl.Int16)
-        elif name == "response_time":
-            seconds = pl.col(name).cast(pl.Float64) / (1000 if response_unit == "ms" else 1)
-            parsed[name] = pl.when(seconds > 0).then(seconds)
-        elif name == "time":
-            numbers = table.select(text.cast(pl.Float64, strict=False)).to_series()
-            dates = text.str.to_datetime().dt.epoch("us") / 1e6
-            parsed[name] = dates if numbers.has_nulls() else text.cast(pl.Float64)
-    table = table.with_columns(**parsed)
-    table = table.sort([name for name in ("learner", "time", "row") if name in parsed])
-    extra = table.select(keep if keep is not None else pl.exclude(*parsed))
-    for series in extra:
-        numbers = series.cast(pl.String).cast(pl.Float64, strict=False)
-        is_numeric = numbers.null_count() == series.null_count()
-        extra = extra.with_columns(numbers if is_numeric else series.cast(pl.String))
-    dropped = {"not selected": rows_in - table.height} if rows_in > table.height else {}
-    return AnswerLog(table.select(*parsed), extra, dropped)
+    if isinstance(source, AnswerLog):
+        return _as_read(source, options)
+    several = source if isinstance(source, list | tuple) else [source]
+    given = [
+        Path(one).expanduser() if isinstance(one, str | os.PathLike) else one for one in several
+    ]
+    if not given:
+        raise InputError("No log was given. Name a file or a folder.")
+    sources, found = expanded(given)
+    parsed = parse_sources(sources, options, found=found)
+    return assemble(parsed, options, [str(one) for one in given if isinstance(one, Path)])
 
 
-def _matches(name: str, values: Any) -> pl.Expr:
-    return pl.col(name).cast(pl.String).is_in([values] if isinstance(values, str) else values)
+def expanded(given: Iterable[Any]) -> tuple[list[Any], frozenset[Path]]:
+    """Each file once, with folders opened, and which of the files came from a folder."""
+    sources: dict[object, Any] = {}
+    found: set[Path] = set()
+    for place, one in enumerate(given):
+        if not isinstance(one, Path):
+            sources[place] = one
+            continue
+        files = files_in(one) if os.path.isdir(one) else [one]  # noqa: PTH112 (never raises)
+        found.update(file for file in files if file != one)
+        sources |= {os.path.abspath(file): file for file in files}  # noqa: PTH100 (resolves ..)
+    return list(sources.values()), frozenset(found)
+
+
+def assemble(parsed: ParsedRows, options: ReadOptions, given: Iterable[str] = ()) -> AnswerLog:
+    """Finish rows that hold whole learners. This uses up `parsed.frames`, to save memory."""
+    plan, tally, given = parsed.plan, parsed.tally, tuple(given)
+    name = given[0] if len(given) == 1 else "The log" if given else FRAME
+    if plan is None or not tally.rows:
+        raise InputError(f"{name} has a header and no rows. Export the log again.")
+    if any(frame.height for frame in parsed.frames) or "excluded" in " ".join(tally.dropped):
+        check_selections(tally, plan, options)
+    answers = joined(parsed.frames)
+    parsed.frames.clear()
+    _refuse_empty(answers.height, name, tally)
+    answers, notes = settled(answers, tally, plan)
+    columns = answers.to_dict()
+    del answers
+    in_order(columns, tally, plan)
+    _refuse_empty(len(columns["row"]), name, tally)
+    _fill_gaps(columns, tally)
+    extra = {name.removeprefix(EXTRA): columns[name] for name in columns if name.startswith(EXTRA)}
+    ours = dict.fromkeys(name for name in (*_FIRST, *OURS, "copy") if name in columns)
+    answers = pl.DataFrame({name: columns.pop(name).rechunk() for name in ours})
+    _refuse_huge_topics(answers)
+    counted = [
+        f"{count:,} of the rows {what}." for what, count in sorted(tally.noted.items()) if count
+    ]
+    return AnswerLog(
+        answers,
+        pl.DataFrame(extra),
+        {reason: count for reason, count in sorted(tally.dropped.items()) if count},
+        (*parsed.notes, *plan.notes, *notes, *counted),
+        Origin(
+            plan.layout.name,
+            plan.layout.title,
+            {name: str(plan.recipes[name]) for name in OURS if name in plan.recipes},
+            tuple(file for file in parsed.files if isinstance(file, Path)),
+            (*given, *options.arguments()) if given else (),
+        ),
+    )
+
+
+def _as_read(log: AnswerLog, options: ReadOptions) -> AnswerLog:
+    if words := options.arguments():
+        raise InputError(
+            f"This log has already been read, so {words[0]} cannot apply. "
+            "Give the option to the read_log call that opens the file."
+        )
+    for column in options.keep or ():
+        if column not in log.extra.columns:
+            if not log.has(column):
+                raise InputError(
+                    f"The log was read without a column {quoted(column)}. It has "
+                    f"{listed([*log.answers.columns[1:], *log.extra.columns], 60)}. "
+                    f"If the input has it, read that with keep=[{column!r}]."
+                )
+            cells = log.answers[column]
+            cells = cells.cast(pl.String if cells.dtype == pl.Enum else pl.Float64)
+            log = replace(log, extra=pl.DataFrame([*log.extra, cells]))
+    return log
+
+
+def _fill_gaps(columns: Columns, tally: Tally) -> None:
+    asked = columns["role"] != "study"
+    for name, filling, what in (
+        ("response_time", None, "have no usable response time; their answers still count"),
+        ("options", 0, "give no number of options, and count as open questions"),
+        ("propensity", None, "have no propensity"),
+        ("probe", False, None),
+    ):
+        if name in columns and columns[name].has_nulls():
+            if what:
+                tally.noted[what] += int((columns[name].is_null() & asked).sum())
+            if filling is not None:
+                columns[name] = columns[name].fill_null(filling)
+
+
+def _refuse_empty(rows: int, name: str, tally: Tally) -> None:
+    if not rows:
+        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in tally.dropped.items() if n)
+        raise InputError(
+            f"{name} has no row that can be used ({reasons}). "
+            "Check the options, and name the right columns with --column."
+        )
+
+
+def _refuse_huge_topics(answers: pl.DataFrame) -> None:
+    if len(answers["item"].dtype.categories) > limits.ITEMS_IN_TOPIC:  # type: ignore[attr-defined]
+        sizes = answers.group_by("topic").agg(pl.col("item").n_unique())
+        topic, items = sizes.sort("item").row(-1)
+        if items > limits.ITEMS_IN_TOPIC:
+            raise InputError(
+                f"Topic {quoted(topic)} has {items:,} items, past the limit of "
+                f"{limits.ITEMS_IN_TOPIC:,}. Name a column of templates with --column item=COLUMN, "
+                "or one of smaller pools with --column topic=COLUMN."
+            )

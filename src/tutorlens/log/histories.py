@@ -1,0 +1,192 @@
+"""The whole-learner stage: put each learner's answers in order, and count repeats once.
+
+It needs all the rows of a learner, and none of any other.
+"""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tutorlens.log.batch import Tally
+from tutorlens.log.cells import blanked
+from tutorlens.log.mapping import Plan
+from tutorlens.log.rows import EXTRA
+from tutorlens.log.values import ROLE
+
+_COARSE_TIES = 0.2
+"""A clock that gives this share of different answers the same time cannot tell them apart."""
+
+Columns = dict[str, pl.Series]
+"""A table that is rearranged a column at a time, so that memory never holds it twice."""
+
+
+def in_order(columns: Columns, tally: Tally, plan: Plan) -> Columns:
+    """Sort and clean `columns` in place. Labels become enums."""
+    _keep(columns, columns["topic"].is_not_null(), tally, "no topic")
+    if "answer_id" in columns:
+        voided = columns["answer_id"].is_in(list(tally.voided)).fill_null(False)
+        _keep(columns, ~voided, tally, "voided")
+        ids = columns.pop("answer_id")
+        _keep(columns, ids.is_null() | ids.is_first_distinct(), tally, "repeated row")
+    columns["learner"] = as_enum(columns["learner"])
+    _take(columns, _by_learner(columns["learner"].to_physical().to_numpy()))
+    if "time" in columns and columns["time"].has_nulls():
+        _place_untimed(columns, tally)
+    if "order" in columns and "time" not in columns:
+        _keep(columns, columns["order"].is_not_null(), tally, "no time")
+    if clock := next((name for name in ("time", "order") if name in columns), None):
+        _sort_by_clock(columns, clock)
+        _settle_ties(columns, clock, tally, plan)
+    _mark_copies(columns, tally, plan)
+    if "unanswered" in columns:
+        _mark_first_showings(columns, tally)
+    if plan.stamps_answer and "time" in columns and "response_time" in columns:
+        shown = pl.col("time") - pl.col("response_time").fill_null(0)
+        # Rounded stamps can put a question before the one that it followed.
+        columns["time"] = _select(columns, shown.cum_max().over("learner"))
+    columns.pop("order", None)
+    for name, column in columns.items():
+        if name.startswith(EXTRA):
+            columns[name] = column.cast(pl.String) if column.dtype == pl.Categorical else column
+        elif column.dtype == pl.Categorical or (name == "learner" and tally.dropped["no time"]):
+            columns[name] = as_enum(column)
+    return columns
+
+
+def as_enum(labels: pl.Series) -> pl.Series:
+    """The labels that occur, sorted. Only the distinct ones are ever compared as text."""
+    used = labels.unique().drop_nulls()
+    text = used.cast(pl.String)
+    places = used.to_physical().gather(text.arg_sort()).to_numpy()
+    enum = pl.Enum(text.sort())
+    if not len(places):
+        return labels.cast(enum)
+    ranks = np.zeros(int(places.max()) + 1, np.uint32)
+    ranks[places] = np.arange(len(places))
+    physical = pl.Series([], dtype=enum).to_physical().dtype
+    return pl.Series(labels.name, ranks).cast(physical).gather(labels.to_physical()).cat.to(enum)
+
+
+def _select(columns: Columns, value: pl.Expr) -> pl.Series:
+    return pl.DataFrame(columns).select(value).to_series()
+
+
+def _take(columns: Columns, places: NDArray[np.uint32] | None) -> None:
+    if places is not None:
+        chosen = pl.Series(places)
+        for name in columns:
+            columns[name] = columns[name].rechunk().gather(chosen)
+
+
+def _keep(columns: Columns, rows: pl.Series, tally: Tally, reason: str) -> None:
+    if not rows.all():
+        # One input row may have become several, one for each of its topics.
+        lost = columns["row"].filter(~rows).unique()
+        for name in columns:
+            columns[name] = columns[name].filter(rows)
+        partly = columns["row"].filter(columns["row"].is_in(lost.implode()))
+        tally.dropped[reason] += len(lost) - partly.n_unique()
+
+
+def _by_learner(codes: NDArray[np.unsignedinteger]) -> NDArray[np.uint32] | None:
+    """A stable sort's places, or None if all is in order. Sorting packed numbers is fastest."""
+    if np.all(codes[1:] >= codes[:-1]):
+        return None
+    packed = codes.astype(np.uint64)
+    packed <<= np.uint64(32)
+    packed |= np.arange(len(codes), dtype=np.uint32)
+    packed.sort()
+    return packed.astype(np.uint32)
+
+
+def _place_untimed(columns: Columns, tally: Tally) -> None:
+    """Where a learner's other rows are in order, a row without a time takes its neighbour's."""
+    time = pl.col("time")
+    filled = time.forward_fill().backward_fill()
+    if "order" in columns and not columns["order"].has_nulls():
+        placed = filled.over("learner", order_by="order")
+    else:
+        placed = pl.when((filled.diff() >= 0).all()).then(filled).otherwise(time).over("learner")
+    missing = columns["time"].null_count()
+    columns["time"] = _select(columns, placed)
+    tally.noted["have no time, and take that of the answer before"] += (
+        missing - columns["time"].null_count()
+    )
+    _keep(columns, columns["time"].is_not_null(), tally, "no time")
+
+
+def _sort_by_clock(columns: Columns, clock: str) -> None:
+    learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
+    if np.any((when[1:] < when[:-1]) & (learner[1:] == learner[:-1])):
+        by_time = np.argsort(when).astype(np.uint32)
+        grouped = _by_learner(learner[by_time])
+        del learner, when
+        _take(columns, by_time if grouped is None else by_time[grouped])
+
+
+def _settle_ties(columns: Columns, clock: str, tally: Tally, plan: Plan) -> None:
+    """Order a learner's answers that share a time, and drop those that are the same answer."""
+    learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
+    follows = np.zeros(len(when) + 1, bool)
+    follows[1:-1] = (when[1:] == when[:-1]) & (learner[1:] == learner[:-1])
+    if not follows.any():
+        return
+    places = np.flatnonzero(follows[1:] | follows[:-1]).astype(np.uint32)
+    content = [name for name in columns if name != "row" and not name.startswith(EXTRA)]
+    ties = pl.DataFrame({name: columns[name].gather(places) for name in ("row", *content)})
+    ties = ties.with_columns(place=places, tie=np.cumsum(~follows[places], dtype=np.uint32))
+    ties = ties.sort("tie", "row", pl.col("topic").cast(pl.String))
+    ties = ties.with_columns(repeat=~pl.struct(content).is_first_distinct())
+    repeats = int(ties["repeat"].sum())
+    different = ties.select(
+        pl.struct(pl.selectors.exclude("row", "place", "repeat", "topic")).n_unique()
+    ).item()
+    in_minutes = clock == "time" and not np.any(when % 60)
+    coarse = in_minutes or different - ties["tie"][-1] > _COARSE_TIES * (len(when) - repeats)
+    del learner, when
+    keys = ["tie", *(["order"] if "order" in columns else [])]
+    if plan.layout.row_per_topic:
+        ties = ties.with_columns(pl.col("topic").cast(pl.String))
+        keys.append("topic")
+    elif "response_time" in columns and not coarse and not plan.stamps_answer:
+        # Of two questions shown within one tick, the first must have been answered at once.
+        keys.append("response_time")
+    ties = ties.sort([*keys, "row"], nulls_last=True, maintain_order=True)
+    if coarse:
+        # Two honest answers can look alike, unless an id or a precise duration says otherwise.
+        sure = [pl.lit(False)]
+        if "order" in columns and clock == "time":
+            sure.append(pl.col("order").is_not_null())
+        if "response_time" in columns:
+            sure.append((pl.col("response_time") * 10).round(6) % 1 != 0)
+        ties = ties.with_columns(pl.col("repeat") & pl.any_horizontal(sure).fill_null(False))
+    everyone = np.arange(len(follows) - 1, dtype=np.uint32)
+    everyone[places] = ties["place"].to_numpy()
+    if not ties["place"].is_sorted():
+        _take(columns, everyone)
+    first = np.ones(len(everyone), bool)
+    first[places] = ~ties["repeat"].to_numpy()
+    _keep(columns, pl.Series(first), tally, "repeated row")
+
+
+def _mark_copies(columns: Columns, tally: Tally, plan: Plan) -> None:
+    """The rows of one answer tie, and so have come to follow one another."""
+    same = ["row"] if plan.topic_separator else []
+    same += ["order"] if plan.layout.row_per_topic and "order" in columns else []
+    if same:
+        again = pl.any_horizontal(pl.col(name).diff() == 0 for name in same).fill_null(False)
+        for name in ("learner", "item"):
+            again &= pl.col(name) == pl.col(name).shift()
+        if (copy := _select(columns, again)).any():
+            columns["copy"] = copy
+            first_of_several = ~copy & copy.shift(-1, fill_value=False)
+            tally.noted["count in more than one topic"] += int(first_of_several.sum())
+
+
+def _mark_first_showings(columns: Columns, tally: Tally) -> None:
+    first = pl.struct("learner", "topic", "item").is_first_distinct()
+    shown = _select(columns, first & pl.col("unanswered") & (pl.col("role") == "practice"))
+    del columns["unanswered"]
+    columns["role"] = _select(columns, pl.when(shown).then(pl.lit("study", ROLE)).otherwise("role"))
+    columns["correct"] = blanked(columns["correct"], shown)
+    tally.noted["first showed an item with its answer, and count as study"] += int(shown.sum())

@@ -1,0 +1,63 @@
+"""Known exports. Each is one TOML file in this folder, whose keys are the fields of `Layout`.
+
+Under `[columns]`, each of our columns says where it comes from:
+
+- `"name"`: that column, whatever its case, spaces and punctuation. `"@file"` is the file's name.
+- `[a, b]`: the first of these that has a value in the row.
+- `{join = [a, b]}`: both together make the name.
+- `{same = [given, expected]}`: right when they are equal. An empty answer is wrong.
+- `{share = [points, most]}`: one divided by the other.
+- `{pattern = "...", avoid = "..."}`: the first column whose name matches, by regular expressions.
+"""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    title: str
+    recognise: Sequence[str] = ()
+    """A header with all of these is this layout."""
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    skip: Sequence[Mapping[str, str]] = ()
+    """Rows to count under `reason`, `unless` the lower-case cell in `column` matches a pattern."""
+    lookup: Mapping[str, Any] = field(default_factory=dict)
+    """A second `file`, also sought in `folders`, that adds columns to the rows it matches `on`."""
+    voiding: Mapping[str, str] = field(default_factory=dict)
+    """A row whose `column` matches `pattern` cancels the answer whose id is in `target`."""
+    response_unit: str | None = None
+    time_unit: str | None = None
+    dates: str | None = None
+    pass_score: float | None = None
+    stamps_answer: bool = False
+    """The time is that of the answer, not of the question."""
+    topic_separator: str | None = None
+    """Divides the topics of an answer that counts in several."""
+    row_per_topic: bool = False
+    """An answer that counts in several topics is repeated, with the same `order`."""
+    first_showing_is_study: bool = False
+    """A learner's first row for an item is a study trial if it is right and has no `response`."""
+    empty: str | None = None
+    """What stands for no value."""
+    quotes: bool = True
+    """Whether a quotation mark encloses a cell, or is a character like any other."""
+
+
+OWN = Layout("tutorlens", "one answer a row")
+
+
+@cache
+def known_layouts() -> dict[str, Layout]:
+    found = sorted(files(__name__).iterdir(), key=lambda file: file.name)
+    layouts = [
+        Layout(file.name.removesuffix(".toml"), **tomllib.loads(file.read_text("utf-8")))
+        for file in found
+        if file.name.endswith(".toml")
+    ]
+    return {layout.name: layout for layout in (OWN, *layouts)}

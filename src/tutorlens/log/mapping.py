@@ -1,0 +1,241 @@
+"""From a header to a plan: its layout, and where each of our columns comes from."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from tutorlens.errors import InputError
+from tutorlens.log import spellings
+from tutorlens.log.cells import key, listed, quoted
+from tutorlens.log.layouts import OWN, Layout, known_layouts
+from tutorlens.log.options import ReadOptions, option
+from tutorlens.log.recipes import FILE_NAME, SEVERAL, Recipe
+
+NEEDED = ("learner", "item", "correct")
+OURS = (*spellings.LABELS, *spellings.OTHERS)
+
+
+class NotALog(InputError):
+    """A table that lacks needed columns. In a folder, it may be some other file."""
+
+    def __init__(self, message: str, missing: int = len(NEEDED)) -> None:
+        super().__init__(message)
+        self.missing = missing
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    header: tuple[str, ...]
+    recipes: Mapping[str, Recipe]
+    response_unit: str | None
+    time_unit: str | None
+    stamps_answer: bool
+    topic_separator: str | None
+    notes: tuple[str, ...]
+    likely_decimal: str | None = None
+
+    def find(self, column: str) -> Recipe | None:
+        """A column by its name in the input, or else by ours."""
+        return _resolve(column, self.header) or self.recipes.get(column)
+
+    def need(self, column: str, purpose: str) -> Recipe:
+        if recipe := self.find(column):
+            return recipe
+        raise InputError(
+            f"The log has no column {quoted(column)} {purpose}. "
+            f"Its columns are {listed(self.header, 60)}."
+        )
+
+    def phases(self) -> list[str]:
+        return [column for column in self.header if key(column) in spellings.PHASES]
+
+
+def familiarity(options: ReadOptions) -> Callable[[Iterable[str]], int]:
+    """A count of the cells in a row that are known column names: the header has the most."""
+    known = _known_keys() | {key(column) for column in options.columns.values() if column}
+    return lambda row: len({key(cell) for cell in row if len(cell) < 200} & known)
+
+
+@cache
+def _known_keys() -> frozenset[str]:
+    keys = {key(column) for layout in known_layouts().values() for column in layout.recognise}
+    for ours in OURS:
+        keys.update(spelling for rank in _spellings(ours) for spelling in rank)
+    return frozenset(keys)
+
+
+@cache
+def _spellings(ours: str) -> list[dict[str, str]]:
+    """For each rank, every full spelling with the word that it is a form of."""
+    endings: Sequence[str] = ("",)
+    if ours in spellings.LABELS:
+        endings = spellings.ENDINGS
+    elif ours in ("time", "response_time"):
+        endings = ("", "utc", *spellings.UNITS["ms"], *spellings.UNITS["s"])
+    ranks = [
+        {word + ending: word for word in rank for ending in endings}
+        for rank in (spellings.LABELS | spellings.OTHERS)[ours]
+    ]
+    return [{key(ours): ours}, *ranks]
+
+
+def layout_of(header: Sequence[str], options: ReadOptions) -> Layout:
+    layouts = known_layouts()
+    if options.format is not None:
+        for name, layout in layouts.items():
+            if key(options.format) in (key(name), key(layout.title)):
+                return layout
+        raise InputError(f"--format {options.format} is not known. Use: {', '.join(layouts)}.")
+    keys = {key(column) for column in header}
+    fitting = (one for one in layouts.values() if keys.issuperset(map(key, one.recognise)))
+    return max(fitting, key=lambda layout: len(layout.recognise))
+
+
+def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOptions) -> Plan:
+    asked = _asked_for(name, header, options)
+    recipes = {ours: _resolve(source, header) for ours, source in layout.columns.items()}
+    usual = dict(recipes)
+    recipes |= asked
+    taken = {column for recipe in recipes.values() if recipe for column in recipe.columns()}
+    free = [column for column in header if column not in taken]
+    rivals: dict[str, list[str]] = {}
+    for ours in OURS:
+        if recipes.get(ours) is None and ours not in asked:
+            # Other columns of a known export mean what that export means by them.
+            found = _candidates(ours, free, exact=layout is not OWN)
+            if len(found) == 1:
+                recipes[ours] = Recipe("column", (found[0],))
+            elif found and not ours.endswith("_rating"):
+                rivals[ours] = found
+    chosen = {ours: recipe for ours, recipe in recipes.items() if recipe}
+    if rivals or not chosen.keys() >= set(NEEDED):
+        raise _cannot_map(name, header, chosen, rivals)
+    if layout is OWN and "time" in chosen:
+        if "order" not in recipes and (breaker := _resolve_any(spellings.TIE_BREAKERS, free)):
+            chosen["order"] = breaker
+        if (day := _resolve("date", free)) and day != chosen["time"]:
+            chosen["date"] = day
+
+    def as_usual(ours: str) -> bool:
+        return ours in chosen and chosen[ours] == usual.get(ours)
+
+    def unit(ours: str, of_layout: str | None) -> str | None:
+        return of_layout if as_usual(ours) else _unit_in(str(chosen.get(ours, "")))
+
+    if not (as_usual("response_time") and as_usual("time")):
+        chosen.pop("first_response_at", None)
+    return Plan(
+        layout,
+        tuple(header),
+        chosen,
+        options.response_unit or unit("response_time", layout.response_unit),
+        options.time_unit or unit("time", layout.time_unit),
+        (layout.stamps_answer and as_usual("time"))
+        or key(str(chosen.get("time"))) in spellings.ANSWER_STAMPS.split(),
+        layout.topic_separator if as_usual("topic") or layout.topic_separator == SEVERAL else None,
+        _other_topics(layout.columns.get("topic"), header) if as_usual("topic") else (),
+    )
+
+
+def _asked_for(name: str, header: Sequence[str], options: ReadOptions) -> dict[str, Recipe | None]:
+    asked: dict[str, Recipe | None] = {}
+    for ours, yours in options.columns.items():
+        if ours not in OURS:
+            swapped = f" Try {option('--column', f'{yours}={ours}')}." if yours in OURS else ""
+            raise InputError(
+                f"--column {ours}={yours}: the name before = must be one of "
+                f"{', '.join(OURS)}.{swapped}"
+            )
+        asked[ours] = _resolve(yours, header) if yours else None
+        if yours and asked[ours] is None:
+            parts = [_resolve(part, header) for part in yours.split("+")]
+            if not all(parts):
+                raise NotALog(
+                    f"{name} has no column {quoted(yours)} for --column {ours}. "
+                    f"Its columns are {listed(header, 60)}.",
+                    missing=sum(not _resolve(one, header) for one in options.columns.values()),
+                )
+            asked[ours] = _resolve({"join": yours.split("+")}, header)
+    return asked
+
+
+def _resolve(source: Any, header: Sequence[str]) -> Recipe | None:
+    """Find the columns that a layout or a user describes."""
+    if isinstance(source, str):
+        if source in header or source == FILE_NAME:
+            return Recipe("column", (source,))
+        return _resolve_any([key(source)], header)
+    if isinstance(source, dict) and "pattern" in source:
+        matching = _matching(source, header)
+        # A header that repeats a name gives an answer several topics.
+        same = [column for column in matching if re.sub(r" #\d+$", "", column) == matching[0]]
+        return Recipe("several", tuple(same)) if same else None
+    kind, wanted = ("first", source) if isinstance(source, list) else next(iter(source.items()))
+    parts = [recipe for part in wanted if (recipe := _resolve(part, header))]
+    if not parts or (kind in ("same", "share") and len(parts) < len(wanted)):
+        return None
+    return parts[0] if len(parts) == 1 else Recipe(kind, tuple(parts))
+
+
+def _resolve_any(keys: Iterable[str], header: Sequence[str]) -> Recipe | None:
+    found = (column for wanted in keys for column in header if key(column) == wanted)
+    return next((Recipe("column", (column,)) for column in found), None)
+
+
+def _matching(source: Mapping[str, str], header: Sequence[str]) -> list[str]:
+    found = [column for column in header if re.search(source["pattern"], column, re.I)]
+    return sorted(found, key=lambda column: bool(re.search(source["avoid"], column, re.I)))
+
+
+def _other_topics(source: Any, header: Sequence[str]) -> tuple[str, ...]:
+    if not (isinstance(source, dict) and "pattern" in source):
+        return ()
+    used, *others = (name for name in _matching(source, header) if not re.search(r" #\d+$", name))
+    if not others:
+        return ()
+    return (
+        f"Topics come from {quoted(used)}. The log also has {listed(others, 5)}: "
+        f"choose with {option('--column', f'topic={others[0]}')}.",
+    )
+
+
+def _candidates(ours: str, header: Sequence[str], *, exact: bool) -> list[str]:
+    keys = [(key(re.sub(r" #\d+$", "", column)), column) for column in header]
+    for rank in _spellings(ours)[: 1 if exact else None]:
+        best: dict[str, str] = {}
+        present = {column_key for column_key, _ in keys}
+        for spelling, word in rank.items():
+            if spelling in present:
+                best.setdefault(word, spelling)
+        if best:
+            return [column for column_key, column in keys if column_key in best.values()]
+    return []
+
+
+def _unit_in(column: str) -> str | None:
+    last_word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|$", column)[-2:][0].lower()
+    return next((unit for unit, endings in spellings.UNITS.items() if last_word in endings), None)
+
+
+def _cannot_map(
+    name: str, header: Sequence[str], chosen: Mapping[str, Recipe], rivals: Mapping[str, list[str]]
+) -> NotALog:
+    missing = [ours for ours in NEEDED if ours not in chosen and ours not in rivals]
+    problems = [f"no column for {' or '.join(missing)}"] if missing else []
+    problems += [f"more than one for {ours} ({listed(found)})" for ours, found in rivals.items()]
+    taken = {column for recipe in chosen.values() for column in recipe.columns()}
+    free = [column for column in header if column not in taken]
+    guesses = {ours: _resolve_any(spellings.GUESSES[ours], free) or "COLUMN" for ours in missing}
+    fix = " ".join(
+        option("--column", f"{ours}={yours}")
+        for ours, yours in (guesses | {ours: found[0] for ours, found in rivals.items()}).items()
+    )
+    ask = "Add this, with your own names" if "COLUMN" in guesses.values() else "If it fits, add"
+    return NotALog(
+        f"{name} has {', and '.join(problems)}. Its columns are {listed(header, 60)}.\n"
+        f"A log has one answer a row. {ask}:\n  {fix}",
+        len(missing),
+    )

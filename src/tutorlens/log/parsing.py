@@ -1,0 +1,208 @@
+"""Take a log's files through the row-by-row stage, a batch at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tutorlens.errors import InputError
+from tutorlens.log import limits
+from tutorlens.log.batch import FILE, PLACE, Tally
+from tutorlens.log.cells import as_text, key, listed, names
+from tutorlens.log.containers.opening import opened
+from tutorlens.log.containers.table import BATCH_ROWS, Table
+from tutorlens.log.layouts import OWN, Layout, known_layouts
+from tutorlens.log.mapping import NotALog, Plan, layout_of, plan_for
+from tutorlens.log.options import ReadOptions
+from tutorlens.log.recipes import FILE_NAME
+from tutorlens.log.rows import columns_needed, parse_rows
+from tutorlens.log.values import is_numeric
+
+_MOST_LABELS = 1_000
+"""A further column of text is kept unasked if its first rows have at most this many values."""
+
+
+@dataclass
+class ParsedRows:
+    """The usable rows of some files, in the order of the input."""
+
+    plan: Plan | None = None
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    files: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, frame: pl.DataFrame, tally: Tally) -> None:
+        """Append rows that were numbered from 0."""
+        self.frames.append(frame.with_columns(pl.col("row") + self.tally.rows))
+        self.tally.add(tally)
+
+
+def parse_sources(
+    sources: Sequence[Any], options: ReadOptions, *, found: frozenset[Path] = frozenset()
+) -> ParsedRows:
+    """Parse paths or frames. Those `found` in a folder are passed over if they are not logs."""
+    reader = _Reader(options, sources)
+    refusals: list[tuple[Path, NotALog]] = []
+    lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
+    for source in sources:
+        try:
+            with opened(source, options) as table:
+                reader.read(source, table)
+        except NotALog as refusal:
+            if not isinstance(source, Path) or not (source in found or source.name in lookups):
+                raise
+            refusals.append((source, refusal))
+    reader.flush()
+    parsed = reader.parsed
+    # A known export comes with side tables. Beside other logs, a near miss is more likely a part.
+    is_export = parsed.plan is not None and parsed.plan.layout is not OWN
+    for _, error in sorted(refusals, key=lambda pair: pair[1].missing):
+        if parsed.plan is None or error.missing < (1 if is_export else 2):
+            raise InputError(str(error))
+    if others := [path.name for path, _ in refusals if path not in parsed.files]:
+        parsed.notes.append(f"These files are not logs, and were passed over: {listed(others)}.")
+    return parsed
+
+
+class _Reader:
+    """Gathers the cells of small files into full batches: an export may have a file a learner."""
+
+    def __init__(self, options: ReadOptions, sources: Sequence[Any]) -> None:
+        self.options = options
+        self.paths = [source for source in sources if isinstance(source, Path)]
+        self.parsed = ParsedRows()
+        self.names: list[str] = []
+        self.plan: Plan | None = None
+        self.lookup: pl.DataFrame | None = None
+        self.waiting: list[pl.DataFrame] = []
+        self.waiting_rows = self.rows = 0
+        self.unasked: dict[str, bool] = {}
+
+    def read(self, source: Any, table: Table) -> None:
+        options = self.options
+        layout = layout_of(table.header, options)
+        given = _given_by_path(source, table.header)
+        looked_up = self._lookup(source, table, layout)
+        header = (*table.header, *looked_up, *given)
+        plan = self.plan
+        if plan is None or (plan.header, plan.likely_decimal) != (header, table.likely_decimal):
+            plan = plan_for(table.name, header, layout, options)
+            self._begin(replace(plan, likely_decimal=table.likely_decimal), table.name)
+        self.names.append(table.name)
+        self.parsed.files.append(source)
+        needed = columns_needed(plan, options)
+        wanted = [
+            column
+            for column in table.header
+            if column in needed or (options.keep is None and self.unasked.get(column, True))
+        ]
+        if FILE_NAME in needed:
+            given[FILE_NAME] = Path(table.name).name.removesuffix(".gz").rsplit(".", 1)[0]
+        row = table.first_row
+        for cells in table.batches(wanted):
+            self.rows += cells.height
+            limits.check_rows(self.rows, table.name)
+            cells = cells.drop(
+                column.name
+                for column in cells
+                if column.name not in needed and not self._worth_keeping(column)
+            ).with_columns(
+                pl.lit(len(self.names) - 1, pl.UInt32).alias(FILE),
+                pl.int_range(row, row + cells.height, dtype=pl.UInt32).alias(PLACE),
+                *(pl.lit(value).alias(column) for column, value in given.items()),
+            )
+            row += cells.height
+            if self.waiting and self.waiting[0].schema != cells.schema:
+                self.flush()
+            self.waiting.append(cells)
+            self.waiting_rows += cells.height
+            if self.waiting_rows >= BATCH_ROWS:
+                self.flush()
+
+    def _begin(self, plan: Plan, name: str) -> None:
+        self.flush()
+        first = self.parsed.plan = self.parsed.plan or plan
+        if plan.layout != first.layout:
+            raise InputError(
+                f"{name} is laid out as {plan.layout.title}, and {self.names[0]} as "
+                f"{first.layout.title}. Read them separately."
+            )
+        for ours in ("topic", "time"):
+            if (ours in plan.recipes) != (ours in first.recipes):
+                raise InputError(
+                    f"Only one of {self.names[0]} and {name} has a column for {ours}. "
+                    f"Read them separately, or add --column {ours}= to do without."
+                )
+        self.plan = plan
+
+    def flush(self) -> None:
+        if self.plan is not None and self.waiting_rows:
+            cells = pl.concat(self.waiting, rechunk=len(self.waiting) > 1)
+            if self.lookup is not None:
+                on = self.plan.need(self.plan.layout.lookup["on"], "for this layout")
+                cells = cells.with_columns(names(on.cells(cells)).alias("@key")).join(
+                    self.lookup, on="@key", how="left", maintain_order="left"
+                )
+            self.parsed.add(*parse_rows(cells, self.plan, self.options, self.names))
+        self.waiting, self.waiting_rows = [], 0
+
+    def _worth_keeping(self, column: pl.Series) -> bool:
+        if column.name not in self.unasked:
+            first = column.head(10 * _MOST_LABELS)
+            self.unasked[column.name] = not first.dtype.is_nested() and (
+                is_numeric(first) or as_text(first).n_unique() <= _MOST_LABELS
+            )
+        return self.unasked[column.name]
+
+    def _lookup(self, source: Any, table: Table, layout: Layout) -> list[str]:
+        """The columns that the layout's second file adds."""
+        if not layout.lookup or not set(map(key, layout.recognise)) <= set(map(key, table.header)):
+            return []
+        if self.lookup is None:
+            name = layout.lookup["file"]
+            places = [path for path in self.paths if path.name == name]
+            if isinstance(source, Path):
+                places += [source.parent / folder / name for folder in layout.lookup["folders"]]
+            path = next((place for place in places if place.is_file()), None)
+            if path is None:
+                if _maps_alone(table, layout, self.options):
+                    return []
+                raise InputError(
+                    f"{table.name} is laid out as {layout.title}, which needs {name} to tell "
+                    "right from wrong. Put that file in the same folder, or name it too."
+                )
+            with opened(path, self.options) as second:
+                on = [column for column in second.header if key(column) == key(layout.lookup["on"])]
+                rows = list(second.batches(second.header))
+                if not (on and rows):
+                    raise InputError(f"{path} has no {layout.lookup['on']} to look up.")
+            cells = pl.concat(rows)
+            cells = cells.with_columns(names(cells[on[0]]).alias("@key")).drop(on)
+            self.lookup = cells.drop(table.header, strict=False).unique("@key", keep="first")
+            self.parsed.files.append(path)
+        return [column for column in self.lookup.columns if column != "@key"]
+
+
+def _maps_alone(table: Table, layout: Layout, options: ReadOptions) -> bool:
+    try:
+        plan_for(table.name, table.header, layout, options)
+    except NotALog:
+        return False
+    return True
+
+
+def _given_by_path(source: Any, header: Sequence[str]) -> dict[str, str]:
+    """A partitioned Parquet folder keeps some columns in its names: topic=rivers/part-0.parquet."""
+    if not (isinstance(source, Path) and source.suffix.lower() == ".parquet"):
+        return {}
+    from urllib.parse import unquote
+
+    pairs = (folder.partition("=") for folder in source.parent.parts)
+    return {
+        column: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+        for column, equals, value in pairs
+        if column and equals and column not in header
+    }

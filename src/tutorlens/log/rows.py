@@ -1,0 +1,216 @@
+"""The row-by-row stage: select, parse and count. It needs no other row, so it can run anywhere."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from tutorlens.log import limits, values
+from tutorlens.log.batch import FILE, Batch, Tally, among
+from tutorlens.log.cells import (
+    BadCell,
+    Coded,
+    as_text,
+    comparable,
+    names,
+    numbers,
+    refuse,
+    unread,
+    words,
+)
+from tutorlens.log.mapping import Plan
+from tutorlens.log.options import ReadOptions
+from tutorlens.log.recipes import SEVERAL, Recipe
+from tutorlens.log.times import durations, moments
+
+EXTRA = "@extra "
+"""Begins the name of a further column while it travels with ours."""
+
+
+def columns_needed(plan: Plan, options: ReadOptions) -> list[str]:
+    recipes: list[Recipe | None] = list(plan.recipes.values())
+    for flag in ("where", "test", "study"):
+        recipes += [plan.need(column, f"for --{flag}") for column in getattr(options, flag)]
+    recipes += [plan.need(column, "to keep") for column in options.keep or ()]
+    recipes += [plan.find(rule["column"]) for rule in plan.layout.skip]
+    found = [column for recipe in recipes if recipe for column in recipe.columns()]
+    return list(dict.fromkeys(found + plan.phases()))
+
+
+def parse_rows(
+    cells: pl.DataFrame, plan: Plan, options: ReadOptions, files: Sequence[str]
+) -> tuple[pl.DataFrame, Tally]:
+    """Our columns for the rows that can be used, with `row` counting from 0.
+
+    `cells` also has `FILE`, a place in `files`, and `PLACE`, the row's number in that file.
+    """
+    batch = Batch(cells, plan, options, files)
+    _refuse_long_cells(batch)
+    _select(batch)
+    _parse_answers(batch)
+    _parse_times(batch)
+    _parse_the_rest(batch)
+    return _one_row_a_topic(pl.DataFrame(batch.parsed), batch), batch.tally
+
+
+def _refuse_long_cells(batch: Batch) -> None:
+    for column in columns_needed(batch.plan, batch.options):
+        if batch.cells.schema[column] == pl.String:
+            with batch.reading(Recipe("column", (column,))) as cells:
+                refuse(
+                    cells.str.len_bytes() > limits.CELL_BYTES,
+                    f"past the limit of {limits.CELL_BYTES:,} bytes a cell. Look for a quotation "
+                    "mark that is never closed, or name a column of shorter ids.",
+                )
+
+
+def _select(batch: Batch) -> None:
+    plan, layout, options = batch.plan, batch.plan.layout, batch.options
+    batch.parse_distinct("item", batch.label)
+    if batch.parsed["item"].has_nulls():
+        batch.keep_only(_not_blank(batch), None)
+    batch.tally.rows = batch.cells.height
+    batch.parsed["row"] = pl.int_range(batch.cells.height, eager=True)
+    if layout.voiding:
+        verbs, targets = (
+            plan.need(layout.voiding[part], "for this layout").cells(batch.cells)
+            for part in ("column", "target")
+        )
+        voids = words(verbs).str.contains(layout.voiding["pattern"])
+        batch.tally.voided.update(names(targets.filter(voids)).drop_nulls())
+    for column, wanted in options.where.items():
+        batch.keep_only(batch.matching({column: wanted})[0], "excluded by --where")
+    for rule in layout.skip:
+        if recipe := plan.find(rule["column"]):
+            coded = Coded(recipe.cells(batch.cells))
+            usable = comparable(coded.values).str.contains(rule["unless"])
+            batch.keep_only(coded.spread(usable), rule["reason"])
+    batch.parse_distinct(
+        "learner", lambda cells: values.label(cells, layout.empty, options, learner=True)
+    )
+    for ours in ("learner", "item"):
+        batch.keep_only(batch.parsed[ours].is_not_null(), f"no {ours}")
+    own_names = [plan.recipes[ours].columns()[0] for ours in ("learner", "correct")]
+    if all(batch.cells.schema[name] == pl.String for name in own_names):
+        is_header = pl.all_horizontal(pl.col(name) == name for name in own_names).fill_null(False)
+        batch.keep_only(batch.cells.select(~is_header).to_series(), "repeated header")
+    batch.parse_distinct("topic", batch.label)
+    if options.topic and "topic" in batch.parsed:
+        coded = Coded(batch.parsed["topic"])
+        topics = _topics_in(coded.values, plan).to_frame("topic").with_row_index().explode("topic")
+        hits = among(topics["topic"], options.topic)
+        batch.remember("@topic", topics["topic"], hits)
+        chosen = coded.codes.is_in(topics["index"].filter(hits).to_list())
+        batch.keep_only(chosen, "excluded by --topic")
+
+
+def _not_blank(batch: Batch) -> pl.Series:
+    """A row with nothing in it is spacing, not data: it is neither numbered nor counted."""
+    filled = batch.parsed["item"].is_not_null()
+    doubtful = (~filled).arg_true()
+    own = [name for name in batch.cells.columns if not name.startswith("@")]
+    marks = [as_text(batch.cells[name].gather(doubtful)).str.strip_chars() != "" for name in own]
+    return filled.scatter(doubtful, pl.select(pl.any_horizontal(marks)).to_series())
+
+
+def _parse_answers(batch: Batch) -> None:
+    options, parsed = batch.options, batch.parsed
+    batch.parse_distinct("role", values.role)
+    role = parsed.get("role", pl.lit("practice", values.ROLE))
+    with batch.reading(batch.plan.recipes["correct"]) as cells:
+        outcomes = Coded(cells)
+        marks = [("test", mask) for mask in batch.matching(options.test)]
+        marks += [("study", mask) for mask in batch.matching(options.study)]
+        said = words(outcomes.values)
+        if (said == "study").any():
+            marks.append(("study", outcomes.spread(said == "study")))
+        for name, mask in marks:
+            role = pl.when(mask).then(pl.lit(name, values.ROLE)).otherwise(role)
+        parsed["role"] = batch.cells.select(FILE, role=role)["role"]
+        asked = parsed["role"] != "study"
+        pass_score = options.pass_score
+        pass_score = batch.plan.layout.pass_score if pass_score is None else pass_score
+        parsed["correct"] = values.correct(outcomes, asked, pass_score, options.right)
+        batch.tally.noted["began with a hint, and count as wrong"] += outcomes.count(said == "hint")
+        if options.right:
+            batch.remember("@correct", outcomes.values, among(outcomes.values, options.right))
+    batch.keep_only(parsed["correct"].is_not_null() | ~asked, "no answer")
+    if batch.plan.layout.first_showing_is_study:
+        unanswered = batch.parsed["correct"].fill_null(False)
+        if response := batch.plan.recipes.get("response"):
+            unanswered &= names(response.cells(batch.cells)).replace("NA", None).is_null()
+        batch.parsed["unanswered"] = unanswered
+
+
+def _parse_times(batch: Batch) -> None:
+    plan, options, parsed = batch.plan, batch.options, batch.parsed
+    dates = options.dates or plan.layout.dates
+    if recipe := plan.recipes.get("time"):
+        with batch.reading(recipe) as cells:
+            if day := plan.recipes.get("date"):
+                cells = values.with_date(cells, day.cells(batch.cells))
+            parsed |= moments(cells, dates, options.decimal)
+
+    def response_time(cells: pl.Series) -> pl.Series:
+        seconds = durations(cells, plan.response_unit, options.decimal, plan.likely_decimal)
+        if len(lost := unread(cells, seconds)) > max(10, len(cells) // 2):
+            raise BadCell(
+                lost[0],
+                "and much else that is not a duration. Name the right column, "
+                "or add --column response_time= to do without.",
+            )
+        return seconds
+
+    batch.parse("response_time", response_time)
+    if (recipe := plan.recipes.get("first_response_at")) and "time" in parsed:
+        with batch.reading(recipe) as cells:
+            answered = moments(cells, dates, options.decimal).get("time", parsed["time"])
+        to_the_second = ((answered % 60 != 0) | (parsed["time"] % 60 != 0)).any()
+        first_try = pl.when(to_the_second).then(answered - parsed["time"])
+        whole = pl.when(parsed["correct"].fill_null(True)).then(parsed["response_time"])
+        parsed["response_time"] = pl.select(whole.otherwise(first_try)).to_series()
+
+
+def _parse_the_rest(batch: Batch) -> None:
+    plan, options = batch.plan, batch.options
+
+    def number(cells: pl.Series) -> pl.Series:
+        return numbers(cells, options.decimal, likely=plan.likely_decimal or "point")
+
+    for ours in ("direction", "concept", "arm"):
+        batch.parse_distinct(ours, batch.label)
+    batch.parse_distinct("options", values.option_count)
+    batch.parse_distinct("probe", values.probe)
+    batch.parse("propensity", lambda cells: values.propensity(cells, options.decimal))
+    batch.parse("answer_id", names)
+    for ours in ("order", "learner_rating", "item_rating"):
+        batch.parse(ours, number)
+    if not (options.test or "role" in plan.recipes):
+        for column in plan.phases():
+            batch.remember(f"@phase {column}", as_text(batch.cells[column].unique()))
+    for column in options.keep or ():
+        with batch.reading(plan.need(column, "to keep")) as cells:
+            batch.parsed[EXTRA + column] = values.further(cells, options, plan.likely_decimal)
+    if options.keep is None:
+        ours_already = {name for recipe in plan.recipes.values() for name in recipe.columns()}
+        for column in plan.header:
+            if column not in ours_already and column in batch.cells.columns:
+                batch.parsed[EXTRA + column] = values.further(batch.cells[column], options, "point")
+
+
+def _topics_in(labels: pl.Series, plan: Plan) -> pl.Series:
+    """Each label as a list of topics."""
+    joint = plan.topic_separator
+    if joint is None:
+        return labels.to_frame().select(pl.concat_list(pl.all())).to_series()
+    parts = labels.str.replace_all(SEVERAL, joint, literal=True).str.split(joint)
+    return parts.list.eval(pl.element().str.strip_chars()).list.unique().list.sort()
+
+
+def _one_row_a_topic(answers: pl.DataFrame, batch: Batch) -> pl.DataFrame:
+    if batch.plan.topic_separator is None or "topic" not in answers.columns:
+        return answers
+    topics = Coded(answers["topic"]).map(lambda labels: _topics_in(labels, batch.plan))
+    answers = answers.with_columns(topic=topics).explode("topic")
+    if batch.options.topic:
+        answers = answers.filter(among(answers["topic"], batch.options.topic))
+    return answers.with_columns(pl.col("topic").cast(pl.Categorical))

@@ -1,0 +1,63 @@
+"""What people call our columns, written as `cells.key` gives them.
+
+Each column has ranks of spellings, from the surest down. Only the first rank that a header has
+counts, and two different words within it make the reader ask.
+"""
+
+
+def _ranks(*ranks: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(rank.split()) for rank in ranks)
+
+
+LABELS = {
+    "learner": _ranks("learner user student pupil participant anonstudent candidate examinee uid"),
+    "item": _ranks("item question problem", "exercise fact card task qid"),
+    "topic": _ranks("topic skill kc knowledgecomponent", "context lesson deck"),
+    "concept": _ranks("concept"),
+    "arm": _ranks("arm experimentarm", "condition variant treatment abgroup experimentgroup"),
+    "direction": _ranks("direction"),
+}
+"""These may end in any of `ENDINGS`. Where a header has one word twice, the earlier ending wins."""
+ENDINGS = ("id", "uuid", "key", "code", "", "number", "no", "name")
+
+ANSWER_STAMPS = "answeredat submittedat submissiontime endtime completedat finishedat"
+OTHERS = {
+    "correct": _ranks(
+        "iscorrect wascorrect correctness answeredcorrectly answercorrect isright success",
+        "outcome result score right accuracy",
+    ),
+    "time": _ranks(
+        "timestamp datetime ts starttime startedat shownat askedat presentedat eventtime",
+        f"createdat {ANSWER_STAMPS}",
+        "date",
+    ),
+    "response_time": _ranks(
+        "responsetime rt reactiontime latency responselatency responseduration",
+        "duration elapsed elapsedtime timetaken timespent timeontask",
+    ),
+    "options": _ranks("noptions numoptions optioncount numberofoptions numchoices numberofchoices"),
+    "role": _ranks(),
+    "probe": _ranks("isprobe"),
+    "propensity": _ranks("pscore propensityscore actionprobability"),
+    "order": _ranks("orderid answerorder sequencenumber"),
+    "learner_rating": _ranks(
+        "skillrating learnerelo userelo studentelo userrating studentrating learnerability",
+        "ability theta",
+    ),
+    "item_rating": _ranks("itemdifficulty itemelo questiondifficulty questionelo", "difficulty"),
+}
+
+TIE_BREAKERS = _ranks("answerid eventid logid rowid id sequence seq trial position step")[0]
+"""Too vague to order a log by, but good for answers with the same time."""
+GUESSES = {
+    "learner": ("subjectid", "subject", "personid", "person", "id", "name", "email"),
+    "item": ("stimulus", "word", "prompt", "step", "q"),
+    "correct": ("y", "response", "resp", "acc", "grade", "points", "label", "ok"),
+}
+"""Offered in a message, and never taken without being asked."""
+PHASES = _ranks("phase stage mode trialtype sessiontype activity activitytype type section")[0]
+"""Columns that may tell practice from tests."""
+UNITS = {
+    "ms": ("inmilliseconds", "milliseconds", "millis", "inms", "msec", "ms"),
+    "s": ("inseconds", "seconds", "secs", "sec", "s"),
+}

@@ -1,0 +1,135 @@
+"""Dates, times of day and durations, as seconds."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import polars as pl
+
+from tutorlens.log.cells import BadCell, Coded, numbers, unread, words
+from tutorlens.log.options import SECONDS_IN
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
+_PARTS = (
+    r"^(?<date>.*?)(?:(?:^|t|[\s,]+)(?:at )?(?<hour>[01]?[0-9]|2[0-4]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?\s*(?:(?<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?"
+    r"\s*(?:(?<sign>[+-])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?(?: \(.*\))?)?$"
+)
+_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_DURATIONS = (
+    rf"^(?:p(?:(?<days>{_NUMBER})d)?t?)?(?:(?<h>{_NUMBER}) ?h ?)?(?:(?<m>{_NUMBER}) ?m(?:in)? ?)?"
+    rf"(?:(?<s>{_NUMBER}) ?s(?:ecs?|econds?)?)?(?:(?<ms>{_NUMBER}) ?ms)?$",
+    # A spreadsheet stores a duration as a time of its day zero.
+    r"^(?:(?<days>[0-9]+) days?,? |1899-12-3[01] )?"
+    rf"(?:(?<h>[0-9]+):)?(?<m>[0-9]+):(?<s>{_NUMBER})$",
+)
+_SECONDS_IN_PART = SECONDS_IN | {"h": 3600.0, "m": 60.0}
+
+
+def moments(cells: pl.Series, dates: str | None, decimal: str | None) -> dict[str, pl.Series]:
+    """Read a column of times into one or more of these, which the whole log then decides between:
+
+    - `time`: seconds since 1970. A time without a zone counts as UTC.
+    - `time_day_first`: the same where 01/02 is 1 February; `time` then has it as 2 January.
+    - `time_number`: a bare number, whose unit is not yet known.
+    """
+    if isinstance(cells.dtype, pl.Datetime | pl.Date):
+        return {"time": cells.dt.epoch("us") / 1e6}
+    if isinstance(cells.dtype, pl.Duration):
+        return {"time": durations(cells, None, None, None)}
+    if cells.dtype.is_numeric():
+        return {"time_number": numbers(cells, decimal)}
+    text = cells.cast(pl.String)
+    first = words(text.drop_nulls().head(50)).drop_nulls().str.to_uppercase().first() or ""
+    if shape := _ISO.fullmatch(str(first)):
+        gap, fraction, zone = shape.groups()
+        zone = "%#z" if zone and zone != "Z" else zone or ""
+        pattern = f"%Y-%m-%d{gap}%H:%M:%S{'%.f' if fraction else ''}{zone}"
+        stamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        read = {"time": stamps.dt.epoch("us") / 1e6}
+    elif re.fullmatch(r"[-+]?[\d, ]*\.?[\d,]*(E[-+]?\d+)?", str(first)):
+        read = {"time_number": numbers(text, decimal, likely="comma")}
+    else:
+        read = {"time": pl.repeat(None, len(text), dtype=pl.Float64, eager=True)}
+    rest = unread(text, next(iter(read.values())))
+    if rest.is_empty():
+        return read
+    month_first, day_first = _spelled_out(words(text.gather(rest)))
+    if dates:
+        month_first = day_first = day_first if dates == "day-first" else month_first
+    if (bad := month_first.is_null() & day_first.is_null()).any():
+        raise BadCell(
+            rest[bad.arg_true()[0]],
+            f"which is not a {f'{dates} ' if dates else ''}date and time. Write it as "
+            "2024-01-31 14:05:00, or add --column time= to take the rows in their order.",
+        )
+    known = read.get("time", pl.repeat(None, len(text), dtype=pl.Float64, eager=True))
+    if not month_first.equals(day_first):
+        read["time_day_first"] = known.clone().scatter(rest, day_first)
+    return read | {"time": known.scatter(rest, month_first)}
+
+
+def _spelled_out(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+    half = pl.col("half")
+    of_twelve = part("hour") % 12 + 12 * (half == "p").cast(pl.Float64)
+    hour = pl.when(half.is_null()).then(part("hour")).otherwise(of_twelve)
+    zone = part("zone_hour") * 60 + part("zone_minute")
+    minutes = part("minute") + pl.when(pl.col("sign") == "-").then(zone).otherwise(-zone)
+    clock = parts.select(hour * 3600 + minutes * 60 + part("second")).to_series()
+    days = Coded(parts["date"])
+    readings: list[tuple[float | None, float | None]] = []
+    for day in days.values:
+        readings.append(_midnights(day or ""))
+        if day is not None and readings[-1] == (None, None):
+            break  # It will be refused, and a column of other text has very many values.
+    readings += [(None, None)] * (len(days.values) - len(readings))
+    month_first, day_first = (
+        days.spread(pl.Series(midnights, dtype=pl.Float64)) + clock
+        for midnights in zip(*readings, strict=True)
+    )
+    return month_first, day_first
+
+
+@lru_cache(maxsize=4096)
+def _midnights(day: str) -> tuple[float | None, float | None]:
+    """The start of a day, read month first and day first."""
+    plain = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", "", day)
+    plain = " ".join(re.findall(r"[^\W_]+", plain.replace("sept ", "sep ")))
+
+    def read(*patterns: str) -> float | None:
+        for pattern in patterns:
+            try:
+                return datetime.strptime(plain, pattern).replace(tzinfo=UTC).timestamp()
+            except ValueError:
+                continue
+        return None
+
+    day_first = read(*_PLAIN_DATES, "%d %m %Y", "%d %m %y")
+    # Nobody puts the month first between full stops.
+    return day_first if "." in day else read(*_PLAIN_DATES, "%m %d %Y", "%m %d %y"), day_first
+
+
+def durations(
+    cells: pl.Series, unit: str | None, decimal: str | None, likely: str | None
+) -> pl.Series:
+    """Seconds, from numbers in `unit` or from text with its own: PT4.5S, 0:01:05, 850 ms."""
+    if isinstance(cells.dtype, pl.Duration):
+        return cells.dt.total_microseconds() / 1e6
+    seconds = numbers(cells, decimal, likely=likely)
+    if unit == "ms":
+        seconds = seconds / 1000
+    for pattern in _DURATIONS:
+        if (rest := unread(cells, seconds)).is_empty():
+            break
+        text = words(cells.gather(rest)).str.replace(r"([0-9]),([0-9])", "$1.$2")
+        parts = text.str.extract_groups(pattern).struct.unnest().cast(pl.Float64)
+        total = pl.sum_horizontal(pl.col(name) * _SECONDS_IN_PART[name] for name in parts.columns)
+        found = pl.any_horizontal(pl.all().is_not_null())
+        seconds = seconds.scatter(rest, parts.select(pl.when(found).then(total)).to_series())
+    return seconds
