@@ -1,7 +1,8 @@
 """What a method hands to the estimators: a few numbers for each practice row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ class Outcome:
     observed: Floats  # (rows,) NaN where the row does not count, such as a missing time
     fitted: Floats  # (rows,) the outcome model at the logged item
     direct: Floats  # (policies, rows) the outcome model averaged over each policy's choice
+    disagreement: Floats | None = None  # (policies, rows) `direct` less that of a plainer model
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,18 @@ class RewardScores:
 
     total: Outcome
     per: Outcome | None = None
+    errors: Floats | None = None
+    """(policies, draws) of the error that estimated coefficients put in the unsupported total."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """How much of each policy the log can speak to. Each field is (policies, rows)."""
+
+    weight: Floats  # the importance weight of the part that the tutor plays
+    unsupported: Floats  # the share that it (almost) never plays
+    probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
+    narrowness: Floats  # the policy's probability of its own choice over chance's
 
 
 @dataclass(frozen=True)
@@ -35,5 +49,31 @@ class RowScores:
     position: NDArray[np.integer]  # (rows,) the learner's earlier answers in this topic
     weight: Floats  # (policies, rows) the policy's probability of the logged item over the tutor's
     rewards: Mapping[str, RewardScores]
-    diagnostics: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    diagnostics: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """Sums over these rows. Shards add them up, and the method turns them into its checks."""
+    support: Support | None = None  # None where the method takes every choice to be supported
+
+
+def join_scores(parts: Sequence[RowScores]) -> RowScores:
+    """The scores of different learners as one: rows follow each other, and sums add up."""
+
+    def join(values: Sequence[Any], summed: bool = False) -> Any:
+        first = values[0]
+        if is_dataclass(first):
+            names = [one.name for one in fields(first)]
+            return type(first)(  # type: ignore[misc]
+                *(
+                    join(
+                        [getattr(value, name) for value in values],
+                        name in ("errors", "diagnostics"),
+                    )
+                    for name in names
+                )
+            )
+        if isinstance(first, Mapping):
+            return {key: join([value[key] for value in values], summed) for key in first}
+        if first is None:
+            return None
+        return sum(values) if summed else np.concatenate(values, axis=-1)
+
+    return join(parts)

@@ -1,0 +1,1 @@
+"""The default method: models of the tutor and of its outcomes, from each learner's history."""

@@ -1,0 +1,163 @@
+"""Checks on a topic's fitted models, each made on learners that the model has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tutorlens.auditing.calibration import calibration_error, calibration_sums
+from tutorlens.auditing.default.circumstances import CALENDAR, PERIODS, calendar
+from tutorlens.auditing.default.fold import Fold
+from tutorlens.learners.history import CONCEPT_BLOCK, ITEM_BLOCK, LOG_GAP, SEEN, History
+from tutorlens.learners.knowledge import calibration_by_delay
+from tutorlens.learners.timeline import Codes, Floats, Mask, Places
+from tutorlens.policies.eligibility import Eligibility
+
+_ANSWERS_CHECKED = 100_000
+_PAIRS_FOR_PROPENSITY = 300_000
+_PAIRS_FOR_DRIFT = 30_000
+_LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
+_CHANGED_CHOICES = 0.3
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One half of the learners, with the other half's models."""
+
+    fold: Fold
+    history: History
+    among: Mask
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Held-out answers beside the knowledge model's predictions."""
+
+    correct: Floats
+    chance: Floats
+    gap: Floats  # seconds since the item or its concept was last seen; NaN if never
+    learner: Codes
+
+    def facts(self) -> dict[str, Any]:
+        likelihood = np.where(self.correct > 0, self.chance, 1 - self.chance)
+        return {
+            "log_loss": float(-np.log(likelihood).mean()),
+            "ece": calibration_error(calibration_sums(self.chance, self.correct)),
+            "by_delay": calibration_by_delay(self.gap, self.chance, self.correct),
+        }
+
+    def why_no_gain(self, delay: float) -> str | None:
+        delayed = self.gap >= delay / 2
+        answers, learners = int(delayed.sum()), len(np.unique(self.learner[delayed]))
+        if answers >= _LEAST_DELAYED_ANSWERS and learners >= _LEAST_DELAYED_LEARNERS:
+            return None
+        return (
+            f"Only {answers:,} answers, from {learners:,} learners, came {delay / 7200:.3g} hours "
+            "or more after the item was last seen, too few to check the knowledge model at that "
+            f"delay. It takes {_LEAST_DELAYED_ANSWERS} from {_LEAST_DELAYED_LEARNERS} learners."
+        )
+
+
+def predict_held_out(halves: Sequence[HeldOut], asked_as: Codes) -> Predicted:
+    parts = []
+    for half in halves:
+        line = half.history.timeline
+        rows = spread_rows(half.among & line.answered, _ANSWERS_CHECKED)
+        for span, described in half.history.describe(rows, line.item[rows, None]):
+            features, at = described[:, 0], rows[span]
+            _, known = half.fold.knowledge.predict(features, line.item[at], asked_as[at])
+            gaps = [
+                np.where(
+                    features[:, block + SEEN] > 0, np.expm1(features[:, block + LOG_GAP]), np.nan
+                )
+                for block in (ITEM_BLOCK, CONCEPT_BLOCK)
+            ]
+            parts.append(
+                (line.correct[at], known.mean.astype(float), np.fmin(*gaps), line.learner[at])
+            )
+    return Predicted(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def doubt_about_propensity(
+    halves: Sequence[HeldOut], eligibility: Eligibility, logged: Floats
+) -> str | None:
+    """Why the logged propensities cannot be the tutor's, if they cannot.
+
+    With true propensities, any policy's probability of the logged item over the propensity
+    averages 1 at most. Chance and the choice model are two such policies.
+    """
+    line = halves[0].history.timeline
+    chosen = line.practice & ~line.probe
+    given = logged[chosen & ~np.isnan(logged)]
+    if not len(given):
+        return "it is empty"
+    if (outside := (given <= 0) | (given > 1)).any():
+        return f"{outside.sum():,} values, such as {given[outside][0]:g}, are not probabilities"
+    ratios = []
+    for half in halves:
+        rows = spread_rows(
+            half.among & chosen & ~np.isnan(logged), _PAIRS_FOR_PROPENSITY // len(eligibility.pool)
+        )
+        for span, features in half.history.describe(rows):
+            eligible = _with_logged(eligibility, half, rows[span], features)
+            modelled = half.fold.tutor.item_probabilities(features, eligible)
+            of_logged = modelled[np.arange(len(features)), line.item[rows[span]]]
+            ratios.append(np.stack([1 / eligible.sum(axis=1), of_logged]) / logged[rows[span]])
+    # Capping can only lower the mean, and keeps one rare choice from deciding the check.
+    for who, ratio in zip(
+        ("chance", "the choice model"), np.minimum(np.hstack(ratios), 50), strict=True
+    ):
+        if ratio.mean() > 1.05 + 3 * ratio.std() / np.sqrt(len(ratio)):
+            return (
+                f"{who} gives the logged items {ratio.mean():.2f} times its probability on "
+                "average, where true propensities allow at most 1"
+            )
+    return None
+
+
+def find_drift(
+    halves: Sequence[HeldOut], eligibility: Eligibility, period_edges: Floats
+) -> dict[str, Any] | None:
+    """How differently the modelled tutor treats the same histories early and late in the log."""
+    if not len(period_edges):
+        return None
+    moves, overall = [], []
+    for half in halves:
+        line = half.history.timeline
+        rows = spread_rows(
+            half.among & line.practice, _PAIRS_FOR_DRIFT // PERIODS // len(eligibility.pool) + 20
+        )
+        for span, features in half.history.describe(rows):
+            eligible = _with_logged(eligibility, half, rows[span], features)
+            by_period = []
+            for date in calendar(np.arange(PERIODS, dtype=np.int32)):
+                features[..., CALENDAR] = date
+                by_period.append(half.fold.tutor.item_probabilities(features, eligible))
+            moves.append(np.abs(np.diff(by_period, axis=0)).sum(axis=2) / 2)
+            overall.append(np.abs(by_period[-2] - by_period[1]).sum(axis=1) / 2)
+    share = float(np.concatenate(overall).mean())
+    running = np.cumsum(np.hstack(moves).mean(axis=1))
+    when = period_edges[np.searchsorted(running, running[-1] / 2)]
+    changed = share > _CHANGED_CHOICES
+    return {
+        "changed": changed,
+        "changed_choices": share,
+        "around": str(np.datetime64(int(when), "s")) if changed else None,
+    }
+
+
+def _with_logged(eligibility: Eligibility, half: HeldOut, rows: Places, features: Any) -> Mask:
+    line = half.history.timeline
+    every_item = np.arange(len(eligibility.pool), dtype=np.int32)[None]
+    return eligibility.allows(line, rows, every_item, features) | (
+        every_item == line.item[rows, None]
+    )
+
+
+def spread_rows(among: Mask, most: int) -> Places:
+    """At most `most` of the rows, spread over them without a fixed stride that probes could match."""
+    rows = np.flatnonzero(among)
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, max(most, 1), replace=False))

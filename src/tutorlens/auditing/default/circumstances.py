@@ -1,0 +1,119 @@
+"""What a tutor may act on besides a learner's answers: the arm, the date, and its own ratings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tutorlens.learners.history import FEATURES, History
+from tutorlens.learners.ratings import Ratings
+from tutorlens.learners.timeline import Codes, Floats, Timeline, logged_numbers
+from tutorlens.log.answer_log import AnswerLog
+
+PERIODS = 16
+MOST_ARMS = 12
+CALENDAR = FEATURES  # the feature that says how far through the log a row lies, from -1 to 1
+_USUAL_SUCCESSOR_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    concept: Codes  # (items,)
+    successor: Codes  # (items,)
+    period_edges: Floats  # (PERIODS - 1,) cut the topic's rows into equal parts; empty if untimed
+    arms: tuple[str, ...]
+    item_rating: Floats  # (PERIODS, items) the tutor's own, standardised; 0 where not logged
+    learner_rating: tuple[float, float] | None  # the centre and scale of the tutor's own
+
+    def arm_of(self, log: AnswerLog, line: Timeline) -> Codes:
+        """Each row's place in `arms`, or -1."""
+        if not self.arms:
+            return np.full(len(line), -1, np.int32)
+        places = [self.arms.index(name) if name in self.arms else -1 for name in log.names("arm")]
+        return np.array([*places, -1], np.int32)[log.codes("arm")[line.place]]
+
+    def history(self, log: AnswerLog, line: Timeline, ratings: Ratings, skill: Floats) -> History:
+        """`skill` is each of the log's rows' rating over all topics."""
+        period = np.searchsorted(self.period_edges, line.time).astype(np.int32)
+        context = [calendar(period) if len(self.period_edges) else np.zeros(len(line))]
+        arm = self.arm_of(log, line)
+        context += [arm == place for place in range(len(self.arms))]
+        if self.learner_rating is not None:
+            # From the row before, since some tutors log the rating that the answer has just moved.
+            logged = np.roll(logged_numbers(log, "learner_rating", line), 1)
+            logged[line.learner_start == np.arange(len(line))] = np.nan
+            centre, scale = self.learner_rating
+            context.append(np.nan_to_num((logged - centre) / scale))
+        return History(
+            timeline=line,
+            ratings=ratings,
+            concept=self.concept,
+            general_skill=skill[line.place],
+            context=np.stack(context, axis=1).astype(np.float32),
+            successor=self.successor,
+            tutor_rating=self.item_rating,
+            period=period,
+        )
+
+
+def calendar(period: Codes) -> Floats:
+    return (2 * period + 1) / PERIODS - 1
+
+
+def find_circumstances(log: AnswerLog, line: Timeline, concepts: pl.Series) -> Circumstances:
+    items = len(concepts)
+    edges = np.empty(0)
+    if log.has("time"):
+        edges = np.quantile(line.time[line.practice], np.arange(1, PERIODS) / PERIODS)
+    arms: tuple[str, ...] = ()
+    if log.has("arm"):
+        counts = log.answers["arm"].gather(line.place).drop_nulls().cast(str).value_counts()
+        commonest = counts.sort("count", "arm", descending=[True, False]).head(MOST_ARMS)
+        arms = tuple(commonest["arm"].sort()) if counts.height > 1 else ()
+    logged = logged_numbers(log, "learner_rating", line)
+    return Circumstances(
+        concept=_shared_concepts(concepts),
+        successor=_usual_successors(line.take(line.practice), items),
+        period_edges=edges,
+        arms=arms,
+        item_rating=_item_ratings(log, line, np.searchsorted(edges, line.time), items),
+        learner_rating=_centre_and_scale(logged) if np.isfinite(logged).any() else None,
+    )
+
+
+def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    return float(np.nanmean(values)), float(np.nanstd(values)) or 1.0
+
+
+def _shared_concepts(concepts: pl.Series) -> Codes:
+    """A concept of one item says nothing that the item does not."""
+    shared = concepts.set(~concepts.is_duplicated(), None)
+    return (shared.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy()
+
+
+def _usual_successors(practice: Timeline, items: int) -> Codes:
+    goes_on = np.diff(practice.learner) == 0
+    earlier = practice.item[:-1][goes_on].astype(np.int64)
+    pairs, counts = np.unique(earlier * items + practice.item[1:][goes_on], return_counts=True)
+    share = counts / np.bincount(earlier, minlength=items)[pairs // items]
+    order = np.argsort(counts, kind="stable")
+    usual = pairs[order][((share > _USUAL_SUCCESSOR_SHARE) & (counts >= 10))[order]]
+    successor = np.full(items, -1, np.int32)
+    successor[usual // items] = usual % items
+    return successor
+
+
+def _item_ratings(log: AnswerLog, line: Timeline, period: np.ndarray, items: int) -> Floats:
+    """Each item's mean logged rating in each period, or over all periods where it has none."""
+    logged = logged_numbers(log, "item_rating", line)
+    known = np.isfinite(logged)
+    if not known.any():
+        return np.zeros((PERIODS, items))
+    centre, scale = _centre_and_scale(logged)
+    cell = (period * items + line.item)[known]
+    counts, totals = (
+        np.bincount(cell, weights, PERIODS * items).reshape(PERIODS, items)
+        for weights in (None, (logged[known] - centre) / scale)
+    )
+    overall = totals.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+    return np.where(counts > 0, totals / np.maximum(counts, 1), overall)

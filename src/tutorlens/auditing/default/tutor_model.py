@@ -1,0 +1,137 @@
+"""How the deployed tutor chooses: the item, from a score for each (row, item) pair, and then the
+question's format, as a consequence of that item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tutorlens.learners.formats import Formats
+from tutorlens.learners.history import Features, History
+from tutorlens.learners.network import Network, softmax, train_network
+from tutorlens.learners.regression import Singles
+from tutorlens.learners.timeline import Codes, Mask, Places
+from tutorlens.policies.eligibility import Eligibility
+
+_MOST_CHOICES = 24_000
+_RIVALS = 11
+_CHOICE_BATCH, _FORMAT_BATCH = 128, 256
+_MOST_STEPS = 500
+_ITEM_PRIOR_CHOICES = 20.0
+
+
+@dataclass(frozen=True)
+class TutorModel:
+    scorer: Network
+    item_bias: Singles  # (items,)
+    formatter: Network | None  # None where there is one format
+    format_bias: Singles  # (formats,)
+    probe_format_logits: Singles  # (formats,) a probe's format does not follow the tutor's rule
+
+    def item_probabilities(self, features: Features, eligible: Mask) -> Singles:
+        """(rows, items), for a row that is not a probe."""
+        scores = self.scorer(features)[..., 0] + self.item_bias
+        return softmax(np.where(eligible, scores, np.float32(-np.inf)))
+
+    def format_logits(self, features: Features) -> Singles:
+        """(pairs, formats), for a row that is not a probe."""
+        if self.formatter is None:
+            return np.zeros((len(features), 1), np.float32)
+        return self.formatter(features) + self.format_bias
+
+
+def fit_tutor(
+    history: History,
+    eligibility: Eligibility,
+    formats: Formats,
+    rows: Places,
+    features: Features,
+    asked_as: Codes,
+    rng: np.random.Generator,
+) -> TutorModel:
+    """Fit to the practice among `rows`, which were asked as `asked_as` and have `features`."""
+    line = history.timeline
+    probe = line.practice[rows] & line.probe[rows]
+    chosen = line.practice[rows] & ~probe
+    format_bias, probe_logits = (
+        np.log(np.bincount(asked_as[kept], minlength=len(formats)) + 1e-3).astype(np.float32)
+        for kept in (chosen, probe)
+    )
+    if not chosen.any():
+        chosen = probe
+    formatter = None
+    if len(formats) > 1:
+        formatter = _fit_formatter(features[chosen], asked_as[chosen], format_bias, rng)
+    scorer, item_bias = _fit_scorer(history, eligibility, rows[chosen], rng)
+    return TutorModel(scorer, item_bias, formatter, format_bias, probe_logits)
+
+
+def _fit_scorer(
+    history: History, eligibility: Eligibility, rows: Places, rng: np.random.Generator
+) -> tuple[Network, Singles]:
+    """Learn to tell each chosen item from a few rivals drawn evenly from its pool.
+
+    The best such score is the log of the tutor's probability, up to a constant for each row, so
+    training costs the same however many items there are.
+    """
+    line, items = history.timeline, len(eligibility.pool)
+    if len(rows) > _MOST_CHOICES:
+        rows = np.sort(rng.choice(rows, _MOST_CHOICES, replace=False))
+    by_pool = np.argsort(eligibility.pool, kind="stable").astype(np.int32)
+    pool = eligibility.pool_of_rows(line, rows)[:, None]
+    first, beyond = (
+        np.searchsorted(eligibility.pool[by_pool], pool, side) for side in ("left", "right")
+    )
+    rivals = by_pool[rng.integers(first, beyond, (len(rows), _RIVALS))]
+    candidates = np.column_stack([line.item[rows], rivals])
+    design = history.table(rows, candidates)
+    barred = np.where(eligibility.allows(line, rows, candidates, design), 0, -np.inf)
+    barred = barred.astype(np.float32)
+    barred[:, 0] = 0
+
+    def loss_slope(scores: Singles, batch: Places) -> Singles:
+        slope = softmax(scores[..., 0] + barred[batch])
+        slope[:, 0] -= 1
+        return slope
+
+    scorer = train_network(
+        design,
+        loss_slope,
+        used=design[:, 0].any(axis=0),
+        hidden=32,
+        batch=_CHOICE_BATCH,
+        steps=min(_MOST_STEPS, 10 + 4 * len(rows) // _CHOICE_BATCH),
+        rate=0.03,
+        decay=0.05,
+        rng=rng,
+    )
+    # What the scorer cannot see, such as a teacher's favourite items, shows in their counts.
+    scores, bias = scorer(design)[..., 0] + barred, np.zeros(items, np.float32)
+    counts = np.bincount(candidates[:, 0], minlength=items) + _ITEM_PRIOR_CHOICES
+    for _ in range(3):
+        expected = np.bincount(
+            candidates.ravel(), softmax(scores + bias[candidates]).ravel(), items
+        )
+        bias += np.log(counts / (expected + _ITEM_PRIOR_CHOICES * np.exp(bias)))
+    return scorer, bias
+
+
+def _fit_formatter(
+    features: Features, asked_as: Codes, bias: Singles, rng: np.random.Generator
+) -> Network:
+    def loss_slope(logits: Singles, batch: Places) -> Singles:
+        slope = softmax(logits + bias)
+        slope[np.arange(len(batch)), asked_as[batch]] -= 1
+        return slope
+
+    return train_network(
+        features,
+        loss_slope,
+        used=features.any(axis=0),
+        hidden=32,
+        outputs=len(bias),
+        batch=_FORMAT_BATCH,
+        steps=min(_MOST_STEPS, 10 + 6 * len(features) // _FORMAT_BATCH),
+        rate=0.02,
+        decay=0.05,
+        rng=rng,
+    )

@@ -1,0 +1,119 @@
+"""The one answer to act on for each policy and reward."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from tutorlens.auditing.ranges import lift_ranges
+from tutorlens.auditing.sentences import finding_sentence
+from tutorlens.auditing.settings import Plan
+from tutorlens.auditing.sums import interval, quotient
+from tutorlens.auditing.tally import Tally
+from tutorlens.auditing.verdicts import Evidence, judge
+from tutorlens.policies.rewards import Reward
+
+Record = dict[str, Any]
+_SAME_SHARE_OF_GAIN = 0.1
+_NO_RANGE = "Too few rows have a value for this reward to give a range."
+
+
+def findings_of(
+    tally: Tally, plan: Plan, doubts: Mapping[str, str], split: str | None = None
+) -> Iterator[Record]:
+    """For every policy of the plan. `doubts` says why a reward can have no verdict."""
+    settings, learners = plan.settings, len(tally.learners[split].hashes)
+    for reward in plan.rewards:
+        sums = tally.lifts.get((split, reward.name))
+        if sums is None or not sums.get("logged_per", sums["rows"])[0, 0]:
+            continue
+        ranges = lift_ranges(tally, split, reward, settings.horizon)
+        margin = settings.same_within or reward.same_within
+        if reward.observe is None:
+            margin = max(margin, _SAME_SHARE_OF_GAIN * ranges.deployed)
+        least, most = (0.0, 1.0) if reward.bounded else (-np.inf, np.inf)
+        for place, policy in enumerate(plan.policies):
+            share, allowed = (
+                float(ranges.unsupported[place]),
+                float(np.nan_to_num(ranges.model_error[place])),
+            )
+            ends = np.array(
+                [
+                    ranges.lift[place],
+                    ranges.sampling_low[place] - share * allowed,
+                    ranges.sampling_high[place] + share * allowed,
+                ]
+            )
+            doubt = doubts.get(reward.name)
+            if not np.isfinite(ends).all():
+                doubt, ends = _NO_RANGE, _no_information(reward, ends[0], ranges.deviation)
+            elif settings.method == "default":
+                # A range that lies wholly past a bound must not shrink to a sure point on it.
+                ends -= ends[0] - np.clip(ends[0], least - ranges.deployed, most - ranges.deployed)
+            if settings.method == "default" or doubt:
+                ends = np.clip(ends, least - ranges.deployed, most - ranges.deployed)
+            lift, low, high = ends.tolist()
+            evidence = Evidence(
+                lift=lift,
+                low=low,
+                high=high,
+                widening=share * allowed,
+                margin=margin,
+                learners=learners,
+                effective_learners=float(ranges.effective_learners[place]),
+                unsupported=share,
+                deviation=ranges.deviation,
+                narrowness=float(ranges.narrowness[place]),
+                modelled=reward.observe is None,
+                horizon=settings.horizon,
+                doubt=doubt,
+            )
+            finding = {
+                "policy": policy.name,
+                "reward": reward.name,
+                "deployed": ranges.deployed,
+                "value": ranges.deployed + lift,
+                "lift": lift,
+                "lift_low": low,
+                "lift_high": high,
+                **asdict(judge(evidence)),
+                "unsupported_share": share,
+                "model_error": allowed,
+                "same_within": margin,
+                "mean_weight": float(ranges.mean_weight[place]),
+                "ess_learners": evidence.effective_learners,
+                "rows": ranges.rows,
+                "learners": learners,
+                "horizon": settings.horizon,
+                "return_rate": float(np.clip(ranges.rate[place], 0, 1)) if reward.ratio else None,
+                "deployed_return_rate": ranges.deployed_rate if reward.ratio else None,
+            }
+            yield finding | {"sentence": finding_sentence(finding, policy, reward)}
+
+
+def _no_information(reward: Reward, lift: float, deviation: float) -> np.ndarray:
+    centre, reach = np.nan_to_num(lift), 2.0 if reward.bounded else 3 * deviation or 1.0
+    return np.array([centre, centre - reach, centre + reach])
+
+
+def arm_results(tally: Tally) -> Iterator[Record]:
+    """The plain A/B result: each arm's mean, and its difference from the first, by learner."""
+    first: dict[str, tuple[str, np.ndarray]] = {}
+    for (arm, reward), sums in sorted(tally.arms.items()):
+        mean = quotient(sums[:, 0], sums[:, 1])
+        if np.isnan(mean[0]):
+            continue
+        against, reference = first.setdefault(reward, (arm, mean))
+        figures = np.stack(interval(np.column_stack([mean, mean - reference]))).T.ravel()
+        names = ("value", "low", "high", "difference", "difference_low", "difference_high")
+        yield {
+            "arm": arm,
+            "reward": reward,
+            "learners": len(tally.arm_learners[arm].hashes),
+            "against": against,
+            **{
+                name: float(one) if np.isfinite(one) else None
+                for name, one in zip(names, figures, strict=True)
+            },
+        }

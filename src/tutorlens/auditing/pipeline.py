@@ -1,0 +1,192 @@
+"""The audit: count the log, fit on a sample, score every shard, add the sums, draw findings."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tutorlens.auditing import stages
+from tutorlens.auditing.census import SAMPLE_ROWS, merge_censuses, sample_of, take_census
+from tutorlens.auditing.gathering import Gathering
+from tutorlens.auditing.result import AuditResult
+from tutorlens.auditing.settings import CALENDAR_SPLITS, Plan, Settings, Wish, make_plan, seconds_in
+from tutorlens.auditing.splits import (
+    MOST_SPLITS,
+    distinct_labels,
+    randomised_arms,
+    require_few_splits,
+)
+from tutorlens.auditing.tally import Tally
+from tutorlens.auditing.workers import Pending, Workers, local_workers
+from tutorlens.log.reading import read_log
+from tutorlens.log.shards import split_log
+from tutorlens.policies.rewards import REWARDS
+from tutorlens.progress import Progress, silent
+
+_SHARD_ROWS = 400_000
+_LEAST_ROWS_TO_SHARE = 20_000
+_TALLIES_AT_ONCE = 8
+
+
+def audit(
+    log: Any,
+    *,
+    method: str = "default",
+    policies: Wish | Sequence[Wish] = (),
+    rewards: str | Sequence[str] = (),
+    top: int | None = None,
+    repeats: str = "auto",
+    same_within: float | None = None,
+    time_limit: float | None = None,
+    delay: float | str = "1d",
+    horizon: int = 1,
+    action: str | Sequence[str] = "item",
+    sweep: str | None = None,
+    by: str | None = None,
+    holdout: float = 0.2,
+    resample: str = "learners",
+    choices: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> AuditResult:
+    """Estimate what other ways of choosing questions would have done.
+
+    Args:
+        log: What `read_log` returned, or anything that it reads without options.
+        method: `default`, or `paper` for the audit paper's.
+        policies: Names such as `uniform` or `target:0.8`, or functions of a batch of `Histories`.
+        rewards: Names such as `correct` or `gain`, or numeric columns. By default, all that the
+            log supports.
+        top: Audit only this many of the largest topics.
+        repeats: Whether a policy may repeat an item: `yes`, `no`, or `auto` for as the tutor does.
+        same_within: A lift this near 0 counts as `same`. By default each reward has its own.
+        time_limit: Seconds at which `score` falls to 0.
+        delay: When `gain` counts the items known: seconds, or a time such as `12h` or `7d`.
+        horizon: Follow each policy for up to this many answers.
+        action: What a policy chooses: `item`, and also `direction` or `options`.
+        sweep: `target`, to try every target success rate from 0.5 to 0.95.
+        by: Also split the findings by this column, or by `period`, `day`, `week` or `month`.
+        holdout: The share of learners that the paper's method holds out.
+        resample: `rows` gives the paper's own bootstrap, which is too narrow.
+        choices: Keep each policy's probabilities, as the result's `choices`.
+    """
+    settings = Settings(
+        method=method,
+        policies=[policies] if isinstance(policies, str) or callable(policies) else list(policies),
+        rewards=[rewards] if isinstance(rewards, str) else list(rewards),
+        top=top,
+        repeats=repeats,
+        same_within=same_within,
+        time_limit=time_limit,
+        delay=seconds_in(delay),
+        horizon=horizon,
+        action=[
+            part.strip() for part in (action.split(",") if isinstance(action, str) else action)
+        ],
+        sweep=sweep,
+        by=by,
+        holdout=holdout,
+        resample=resample,
+        seed=seed,
+    )
+    progress("Reading the log", 0.0)
+    log = read_log(log)
+    rows = log.answers.height
+    with local_workers() as workers:
+        parts = -(-rows // (_SHARD_ROWS * workers.width)) * workers.width
+        shards = split_log(log, parts if rows > _LEAST_ROWS_TO_SHARE else 1)
+        gathering = audit_shards(
+            workers, shards, settings, choices=choices, progress=progress, whole=log
+        )
+    return gathering.result(log.summary(), log.notes)
+
+
+def further_columns(rewards: Sequence[str], by: str | None) -> list[str]:
+    """The columns, beyond a log's own, that these options need `read_log` to keep."""
+    named = [name for name in rewards if name not in REWARDS]
+    return named + ([by] if by and by not in CALENDAR_SPLITS else [])
+
+
+def audit_shards(
+    workers: Workers,
+    shards: Sequence[Any],
+    settings: Settings,
+    *,
+    choices: bool,
+    progress: Progress,
+    whole: Any = None,
+) -> Gathering:
+    """`shards` are logs of whole learners, or pending ones. `whole` is their union, if at hand."""
+
+    def on_every_shard(task: Callable[..., Any], *arguments: Any) -> list[Any]:
+        pending = [workers.submit(task, shard, *arguments) for shard in shards]
+        return [one.result() for one in pending]
+
+    census = merge_censuses(on_every_shard(take_census))
+    plan = make_plan(settings, census)
+    if settings.by:
+        require_few_splits(set().union(*on_every_shard(distinct_labels, plan)), settings.by)
+    arms = on_every_shard(randomised_arms) if "arm" in census.columns else []
+    experiment = None not in arms and 1 < len(set().union(*arms)) <= MOST_SPLITS
+
+    shares = census.sampled_shares(SAMPLE_ROWS)
+    sample = whole
+    if whole is None or min(shares.values()) < 1:
+        samples = [workers.submit(sample_of, shard, shares, settings.seed) for shard in shards]
+        sample = workers.submit(stages.join_samples, *samples)
+    progress("Preparing (the first run also compiles, which takes some seconds)", 0.02)
+    method = workers.submit(stages.choose_method, plan, sample)
+    without_choice = workers.submit(stages.topics_without_choice, plan, sample)
+    prepared_sample = workers.submit(stages.prepare, plan, method, sample)
+
+    gathering = Gathering(plan, choices=choices)
+    skipped, topics = without_choice.result(), []
+    for place, topic in enumerate(census.by_topic):
+        if settings.top and place >= settings.top:
+            gathering.skip(topic, f"it is not among the {settings.top} largest topics (--top)")
+        elif topic in skipped:
+            gathering.skip(topic, skipped[topic])
+        else:
+            topics.append(topic)
+    # Any fault in the options or the machine shows here, even if no topic gets as far as fitting.
+    method.result()
+    prepared = [
+        prepared_sample if shard is sample else workers.submit(stages.prepare, plan, method, shard)
+        for shard in shards
+    ]
+    done, total = 0, max(sum(census.by_topic[topic]["rows"].sum() for topic in topics), 1)
+    progress("Fitting and scoring", 0.05)
+    for topic, facts, tally in _audit_topics(
+        workers, plan, topics, method, prepared_sample, prepared, (experiment, choices)
+    ):
+        gathering.add(topic, facts, tally)
+        done += int(census.by_topic[topic]["rows"].sum())
+        progress("Fitting and scoring", 0.05 + 0.95 * done / total)
+    return gathering
+
+
+def _audit_topics(
+    workers: Workers,
+    plan: Plan,
+    topics: Sequence[str],
+    method: Pending,
+    sample: Pending,
+    shards: Sequence[Pending],
+    wanted: tuple[bool, bool],
+) -> Iterator[tuple[str, Mapping[str, Any] | str, Tally]]:
+    """Fit a few topics ahead of the one being scored, so that workers stay busy and few sums wait."""
+    waiting, fitting = deque(topics), deque[tuple[str, Pending]]()
+    while waiting or fitting:
+        while waiting and len(fitting) < workers.width:
+            topic = waiting.popleft()
+            fitting.append((topic, workers.submit(stages.fit_topic, plan, method, sample, topic)))
+        topic, models = fitting.popleft()
+        step = max(_TALLIES_AT_ONCE, 2 * workers.width)
+        total: list[Pending] = []
+        for first in range(0, len(shards), step):
+            scored = [
+                workers.submit(stages.score_shard, plan, models, shard, *wanted)
+                for shard in shards[first : first + step]
+            ]
+            total = [workers.submit(stages.add_tallies, *total, *scored)]
+        facts = workers.submit(stages.describe_topic, models, *total)
+        yield topic, facts.result(), total[0].result()

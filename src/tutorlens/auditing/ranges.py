@@ -1,0 +1,133 @@
+"""Each policy's lift and its range, from the sums.
+
+The range is the 95% interval by learner, widened at each end by the unsupported share of the policy
+times the model error allowed there. That allowance is the root sum of squares of
+
+- a least error, which no check on the log can rule out;
+- a part of how far the model says the unsupported choices lie from the logged ones;
+- the gap between the regression and the network on those choices;
+- twice the standard error that the regression's own coefficients put in them.
+
+Random probes do reach those choices, so their residuals correct the value and shrink the allowance,
+as evidence does a Gaussian prior.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tutorlens.auditing.sums import interval, quotient
+from tutorlens.auditing.tally import Floats, Tally
+from tutorlens.policies.rewards import Reward
+
+_PER_DISTANCE = 0.15
+_PER_EXTRA_STEP = 0.5
+# A modelled reward has no residuals to correct it, so its allowance is in items known.
+_GAIN_LEAST, _GAIN_PER_DEPLOYED, _GAIN_PER_LIFT = 0.005, 0.1, 0.25
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Arrays have an entry for each policy."""
+
+    rows: int
+    deployed: float
+    deviation: float  # of the reward
+    lift: Floats
+    sampling_low: Floats
+    sampling_high: Floats
+    unsupported: Floats
+    model_error: Floats
+    mean_weight: Floats
+    effective_learners: Floats
+    narrowness: Floats
+    rate: Floats  # how often a ratio has a value under the policy
+    deployed_rate: float
+
+
+def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -> Ranges:
+    sums = tally.lifts[split, reward.name]
+    rows, weight = sums["rows"][0, 0], sums["weight"][0]
+    logged_per, per = (sums.get(name, sums["rows"]) for name in ("logged_per", "robust_per"))
+    deployed, value = quotient(sums["logged"], logged_per), quotient(sums["robust"], per)
+    lift, low, high = interval(value - deployed)
+    mean_weight = weight / rows
+    everyone = tally.lifts[None, reward.name]
+    errors = tally.errors.get(reward.name, np.zeros((len(lift), 1)))
+    coefficient_error = np.sqrt(np.mean(errors**2, axis=1))
+
+    deviation, share, allowed = 0.0, np.zeros_like(lift), np.zeros_like(lift)
+    if reward.observe is None:
+        share = np.ones_like(lift)
+        allowed = _root_sum_of_squares(
+            _GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0]) + _GAIN_PER_LIFT * abs(lift),
+            sums["disagreement"] / rows,
+            2 * coefficient_error / everyone["rows"][0],
+        )
+    else:
+        count, total, squares = tally.moments[reward.name]
+        deviation = float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
+    if reward.observe is not None and reward.name in tally.errors:
+        # Weights that fall short of 1 beyond chance show more of the policy unplayed than the
+        # choice model knows.
+        _, _, most_weight = interval(quotient(sums["weight"], sums["rows"]))
+        share = np.clip(np.fmax(sums["unsupported"] / rows, 1 - most_weight), 0, 1)
+        rate = np.maximum(per[0] / rows, 1e-3)
+        least = reward.model_error * deviation * (1 + _PER_EXTRA_STEP * (horizon - 1))
+        least = least * np.sqrt(np.maximum(logged_per[0] / rows / rate, 1))
+        unsupported = np.maximum(sums["unsupported"], 1e-9) * rate
+        distance = _against(sums, "unsupported_value", value[0], sums["unsupported"]) / unsupported
+        allowed = _root_sum_of_squares(
+            least,
+            _PER_DISTANCE * horizon * (distance + lift),
+            _against(sums, "unsupported_disagreement", value[0], 0) / unsupported,
+            2 * coefficient_error / np.maximum(everyone["unsupported"] * rate, 1e-9),
+        )
+        correction, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
+        lift, low, high = (end + share * correction for end in (lift, low, high))
+    return Ranges(
+        rows=round(rows),
+        deployed=float(deployed[0, 0]),
+        deviation=deviation,
+        lift=lift,
+        sampling_low=low,
+        sampling_high=high,
+        unsupported=share,
+        model_error=allowed,
+        mean_weight=mean_weight,
+        effective_learners=np.nan_to_num(quotient(weight**2, sums["learner_square"])),
+        narrowness=sums["narrowness"] / rows,
+        rate=np.broadcast_to(per[0] / rows, lift.shape),
+        deployed_rate=float(logged_per[0, 0] / rows),
+    )
+
+
+def _against(
+    sums: Mapping[str, Floats], name: str, value: Floats, plain_per: Floats | float
+) -> Floats:
+    """What a sum does to a ratio's total beyond what its divisor accounts for."""
+    return sums[name] - value * sums.get(f"{name}_per", plain_per)
+
+
+def _learn_from_probes(
+    sums: Mapping[str, Floats],
+    value: Floats,
+    rate: Floats,
+    deviation: float,
+    allowed: Floats,
+    least: Floats,
+) -> tuple[Floats, Floats]:
+    weight = np.maximum(sums["probe_weight"], 1e-9)
+    miss = _against(sums, "probe_residual", value, 0) / (weight * rate)
+    probes = weight**2 / np.maximum(sums["probe_square"], 1e-12)
+    noise = deviation**2 / np.maximum(probes * np.minimum(rate, 1), 1e-9)
+    # A miss beyond both the allowance and chance shows that the allowance was too small.
+    prior = np.maximum((allowed / 2) ** 2, miss**2 - 4 * noise)
+    trust = prior / (prior + noise + 1e-12)
+    # Probes say nothing of the format that the tutor would have used.
+    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * (least / 2) ** 2)
+
+
+def _root_sum_of_squares(*parts: Floats) -> Floats:
+    return np.sqrt(sum(part**2 for part in parts))

@@ -1,0 +1,126 @@
+"""Findings and caveats in plain words."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tutorlens.auditing.settings import Plan
+from tutorlens.policies.choosing import Policy
+from tutorlens.policies.rewards import Reward
+
+Record = Mapping[str, Any]
+_UNIT_WORDS = {"points": " points", "percent": "%", "items": " items a question", "plain": ""}
+
+
+def in_unit(lift: float, unit: str) -> float:
+    """A lift as people say it: in points, or for a logarithm, as a percentage change."""
+    if unit == "percent":
+        return 100 * math.expm1(min(lift, 50))
+    return 100 * lift if unit == "points" else lift
+
+
+def figure(number: float, unit: str, sign: str = "") -> str:
+    return format(number, sign + {"items": ".3f", "plain": ".3g"}.get(unit, ".1f"))
+
+
+def finding_sentence(finding: Record, policy: Policy, reward: Reward) -> str:
+    unit, verdict = reward.unit, finding["verdict"]
+    lift, low, high = (in_unit(finding[key], unit) for key in ("lift", "lift_low", "lift_high"))
+    doing = policy.doing + (f" for {finding['horizon']} answers" if finding["horizon"] > 1 else "")
+    basis = ", by the knowledge model" if reward.observe is None else ""
+    if verdict in ("higher", "lower"):
+        near, far = (figure(end, unit) for end in sorted((abs(low), abs(high))))
+        return (
+            f"{doing} would {'raise' if verdict == 'higher' else 'lower'} {reward.label} by "
+            f"{figure(abs(lift), unit)}{_UNIT_WORDS[unit]} ({near} to {far}){basis}."
+        )
+    span = f"{figure(low, unit, '+')} to {figure(high, unit, '+')}{_UNIT_WORDS[unit]}"
+    if verdict == "same":
+        return f"{doing} would leave {reward.label} about the same ({span}){basis}."
+    return (
+        f"The log cannot tell what {doing[0].lower()}{doing[1:]} would do to {reward.label} "
+        f"({span}{basis}). {finding['reason']}"
+    )
+
+
+def disagreements(pooled: Sequence[Record], plan: Plan) -> Iterator[str]:
+    """Where a policy moves accuracy one way and a measure of learning the other."""
+    verdicts = {(finding["policy"], finding["reward"]): finding["verdict"] for finding in pooled}
+    verbs = {"higher": "raise", "lower": "lower"}
+    for policy in plan.policies:
+        moved = {
+            verb: [
+                reward.label
+                for reward in plan.rewards
+                if (reward.learning or reward.name == "correct")
+                and verdicts.get((policy.name, reward.name)) == verdict
+            ]
+            for verdict, verb in verbs.items()
+        }
+        if all(moved.values()):
+            yield (
+                f"The rewards disagree: {policy.doing[0].lower()}{policy.doing[1:]} would raise "
+                f"{' and '.join(moved['raise'])}, but lower {' and '.join(moved['lower'])}."
+            )
+
+
+def caveats(plan: Plan) -> Iterator[str]:
+    settings, rewards = plan.settings, {reward.name for reward in plan.rewards}
+    changed = (
+        "one choice" if settings.horizon == 1 else f"up to {settings.horizon} choices in a row"
+    )
+    yield (
+        f"Each figure is for changing {changed}, with the history before it as logged. It is not "
+        "the value of running the policy for a whole session."
+    )
+    yield "Easier questions raise accuracy, and need not raise learning."
+    if settings.method == "paper":
+        yield (
+            "The paper's method cannot see a tutor that reacts to a learner's history with an "
+            "item, so act on the default method's findings instead."
+        )
+    if "next_correct" in rewards:
+        yield (
+            "Accuracy when the item returns also favours easy items. Lasting learning (gain) is "
+            "the reward that asks what a question added."
+        )
+
+
+def topic_remarks(topics: Sequence[Record]) -> Iterator[str]:
+    """What the fitted models turned up, with the topics that share a remark named together."""
+    remarks: dict[str, list[str]] = {}
+    for topic in topics:
+        for remark in _remarks(topic):
+            remarks.setdefault(remark, []).append(topic["topic"])
+    for remark, names in remarks.items():
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        yield remark if len(names) == len(topics) else f"In {', '.join(names[:3])}{more}: {remark}"
+
+
+def _remarks(topic: Record) -> Iterator[str]:
+    if eligibility := topic.get("eligibility"):
+        yield (
+            "Policies may repeat an item for a learner (--repeats yes)."
+            if eligibility["repeats"]
+            else "Policies choose only among items that the learner has not answered (--repeats no)."
+        )
+        if eligibility["pools"] > 1:
+            yield f"Learners draw on {eligibility['pools']} separate pools of items, and policies keep to each learner's own."
+        if eligibility["items_added"] or eligibility["items_retired"]:
+            yield "Some items were in use for only part of the log, and policies choose them only then."
+    if propensity := topic.get("propensity"):
+        yield (
+            "The logged propensities are plausible, and were used."
+            if propensity["used"]
+            else f"The propensity column was not used: {propensity['reason']}."
+        )
+    if (drift := topic.get("drift")) and drift["changed"]:
+        yield (
+            f"The tutor seems to have changed around {drift['around'][:10]}: on the same histories, "
+            f"{drift['changed_choices']:.0%} of its choices differ between early and late. These "
+            "findings mix both; split them with --by period."
+        )
+    if missing := topic.get("missing_features"):
+        yield f"The log lacks these of the paper's six features: {', '.join(missing)}."
+    for reward, reason in topic["skipped_rewards"].items():
+        yield f"{reward} was left out: {reason}."

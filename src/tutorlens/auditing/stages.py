@@ -1,0 +1,110 @@
+"""The audit's tasks. Each sees one shard of whole learners, or the bounded sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import polars as pl
+
+from tutorlens.auditing.scores import RowScores
+from tutorlens.auditing.settings import Plan
+from tutorlens.auditing.splits import masks, split_labels
+from tutorlens.auditing.tally import Tally, tally_scores
+from tutorlens.errors import InputError
+from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.order import fixed_order
+from tutorlens.log.shards import join_logs
+
+FIXED_ORDER = (
+    "every learner gets the same items in the same order, and a fixed order leaves no choice to "
+    "audit. The log can still fit a mastery rule: tutorlens mastery fit LOG -o rule.json"
+)
+
+
+class Models(Protocol):
+    def score(
+        self, log: AnswerLog, prepared: Any, *, choices: list[pl.DataFrame] | None = None
+    ) -> RowScores: ...
+
+    def describe(self, diagnostics: Mapping[str, Any]) -> dict[str, Any]: ...
+
+
+class Method(Protocol):
+    def prepare(self, log: AnswerLog) -> Any: ...
+
+    def fit(self, log: AnswerLog, prepared: Any, topic: str, items: Sequence[str]) -> Models: ...
+
+
+@dataclass(frozen=True)
+class Shard:
+    log: AnswerLog
+    prepared: Any
+    splits: pl.Series | None
+
+
+def join_samples(*samples: AnswerLog) -> AnswerLog:
+    return join_logs(samples)
+
+
+def choose_method(plan: Plan, sample: AnswerLog) -> Method:
+    """Each method is imported only when used: together they take a while to load."""
+    settings = plan.settings
+    if settings.method == "default":
+        from tutorlens.auditing.default.method import DefaultMethod
+
+        return DefaultMethod.from_sample(plan, sample)
+    from tutorlens.auditing.paper.method import PaperMethod
+
+    return PaperMethod(
+        seed=settings.seed,
+        holdout=settings.holdout,
+        policies=plan.asked,
+        rewards=[reward.name for reward in plan.rewards],
+    )
+
+
+def prepare(plan: Plan, method: Method, log: AnswerLog) -> Shard:
+    return Shard(log, method.prepare(log), split_labels(log, plan) if plan.settings.by else None)
+
+
+def topics_without_choice(plan: Plan, sample: AnswerLog) -> dict[str, str]:
+    reasons = dict.fromkeys(fixed_order(sample), FIXED_ORDER)
+    for topic, items in plan.census.by_topic.items():
+        practised = (items["practice"] > 0).sum()
+        if practised < 2:
+            reasons[topic] = (
+                "it has one item, so there was no choice to make"
+                if practised
+                else "it has no practice rows"
+            )
+    return reasons
+
+
+def fit_topic(plan: Plan, method: Method, sample: Shard, topic: str) -> Models | str:
+    """The topic's models, or the reason why it cannot have any."""
+    try:
+        return method.fit(sample.log, sample.prepared, topic, plan.census.item_names[topic])
+    except InputError as error:
+        return str(error)
+
+
+def score_shard(plan: Plan, models: Models | str, shard: Shard, arms: bool, choices: bool) -> Tally:
+    if isinstance(models, str):
+        return Tally()
+    listed: list[pl.DataFrame] = []
+    scores = models.score(shard.log, shard.prepared, choices=listed if choices else None)
+    tally = tally_scores(
+        scores,
+        plan,
+        splits={} if shard.splits is None else masks(shard.splits, scores.place),
+        arms=masks(shard.log.answers["arm"], scores.place) if arms else {},
+    )
+    return replace(tally, choices=tuple(listed))
+
+
+def add_tallies(*tallies: Tally) -> Tally:
+    return sum(tallies[1:], tallies[0])
+
+
+def describe_topic(models: Models | str, tally: Tally) -> dict[str, Any] | str:
+    return models if isinstance(models, str) else models.describe(tally.diagnostics)

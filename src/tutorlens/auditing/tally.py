@@ -1,0 +1,161 @@
+"""From per-row scores to sums. Sums of shards add up to those of a topic, and so do topics'."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tutorlens.auditing.estimators import EstimatorSums, estimator_sums
+from tutorlens.auditing.horizon import follow, horizon_sums
+from tutorlens.auditing.scores import Outcome, RewardScores, RowScores, Support
+from tutorlens.auditing.settings import Plan
+from tutorlens.auditing.sums import replicate_sums, unit_starts
+from tutorlens.log.hashing import mixed
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+NOVICE_BELOW, EXPERT_FROM = 5, 20
+"""Earlier answers in the topic, as in the audit paper."""
+
+
+@dataclass(frozen=True)
+class Learners:
+    hashes: NDArray[np.uint64]
+
+    def __add__(self, other: "Learners") -> "Learners":
+        return Learners(np.union1d(self.hashes, other.hashes))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A split is a value of `--by`, or None for all rows."""
+
+    lifts: Mapping[tuple[str | None, str], Mapping[str, Floats]] = field(default_factory=dict)
+    """By split and reward, named sums: (1 + replicates, policies) or, if not resampled, (policies,)."""
+    learners: Mapping[str | None, Learners] = field(default_factory=dict)
+    errors: Mapping[str, Floats] = field(default_factory=dict)  # by reward
+    moments: Mapping[str, Floats] = field(default_factory=dict)  # by reward: count, sum, squares
+    arms: Mapping[tuple[str, str], Floats] = field(default_factory=dict)  # by arm and reward
+    arm_learners: Mapping[str, Learners] = field(default_factory=dict)
+    horizons: Mapping[tuple[int, str | None], Floats] = field(default_factory=dict)
+    estimators: EstimatorSums = field(default_factory=lambda: EstimatorSums({}))
+    diagnostics: Mapping[str, Floats] = field(default_factory=dict)
+    choices: tuple[pl.DataFrame, ...] = ()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            *(_add(getattr(self, one.name), getattr(other, one.name)) for one in fields(self))
+        )
+
+    def for_pooling(self) -> "Tally":
+        """Without what belongs to one topic."""
+        return replace(self, estimators=EstimatorSums({}), diagnostics={})
+
+
+def _add(one: Any, other: Any) -> Any:
+    if not isinstance(one, Mapping):
+        return one + other
+    return {**one, **other} | {key: _add(one[key], other[key]) for key in one.keys() & other.keys()}
+
+
+def tally_scores(
+    scores: RowScores, plan: Plan, *, splits: Mapping[str, Mask], arms: Mapping[str, Mask]
+) -> Tally:
+    settings = plan.settings
+    by_row = settings.resample == "rows"
+    units = mixed(scores.learner, scores.position) if by_row else scores.learner
+    modelled = {reward.name for reward in plan.rewards if reward.observe is None}
+    observed = {name: own for name, own in scores.rewards.items() if name not in modelled}
+    everyone = np.ones(len(units), bool)
+    groups = {
+        "all": everyone,
+        "novice": scores.position < NOVICE_BELOW,
+        "expert": scores.position >= EXPERT_FROM,
+    }
+    followed = follow(scores, settings.horizon) if settings.horizon > 1 else scores
+    every_split: dict[str | None, Mask] = {None: everyone} | dict(splits)
+    logged = {name: _logged(own) for name, own in observed.items()}
+    return Tally(
+        lifts={
+            (split, name): _lift_sums(followed, own, units, among)
+            for split, among in every_split.items()
+            for name, own in followed.rewards.items()
+        },
+        learners={
+            split: Learners(np.unique(scores.learner[own])) for split, own in every_split.items()
+        },
+        errors={
+            name: own.errors for name, own in followed.rewards.items() if own.errors is not None
+        },
+        moments={
+            name: np.array([per.sum(), total.sum(), total @ total])
+            for name, (total, per) in logged.items()
+        },
+        arms={
+            (arm, name): replicate_sums(scores.learner[among], own[:, among])
+            for arm, among in arms.items()
+            for name, own in logged.items()
+        },
+        arm_learners={arm: Learners(np.unique(scores.learner[own])) for arm, own in arms.items()},
+        horizons=horizon_sums(scores, settings.horizon) if settings.horizon > 1 else {},
+        estimators=estimator_sums(replace(scores, rewards=observed), groups, by_row=by_row)
+        if observed
+        else EstimatorSums({}),
+        diagnostics=scores.diagnostics,
+    )
+
+
+def _logged(reward: RewardScores) -> Floats:
+    """(2, rows) the logged reward, and 1 where it has a value."""
+    total = reward.total.observed
+    return np.stack([np.nan_to_num(total), reward.per.observed if reward.per else ~np.isnan(total)])
+
+
+def _lift_sums(
+    scores: RowScores, reward: RewardScores, units: NDArray[np.uint64], among: Mask
+) -> dict[str, Floats]:
+    """A name that ends in `_per` is a sum of what the reward's total is divided by."""
+    kept = among & ~np.isnan(reward.total.observed)
+
+    def taken(values: NDArray[Any]) -> NDArray[Any]:
+        return values if kept.all() else values.compress(kept, axis=-1)
+
+    nothing = np.zeros_like(scores.weight)
+    support = scores.support or Support(scores.weight, nothing, nothing, nothing)
+    weight, unsupported, probe = map(
+        taken, (support.weight, support.unsupported, support.probe_weight)
+    )
+    starts = unit_starts(taken(scores.learner))
+    by_learner = np.add.reduceat(weight, starts, axis=1, dtype=float) if len(starts) else weight
+    resampled = {"rows": np.ones((1, weight.shape[1])), "weight": weight}
+    plain = {
+        "unsupported": unsupported,
+        "narrowness": taken(support.narrowness),
+        "probe_weight": probe,
+        "probe_square": probe**2,
+        "learner_square": by_learner**2,
+    }
+    parts: dict[str, Outcome | None] = {"": reward.total, "_per": reward.per}
+    for suffix, outcome in parts.items():
+        if outcome is None:
+            continue
+        observed, direct = taken(outcome.observed), taken(outcome.direct)
+        residual = (observed - taken(outcome.fitted)).astype(direct.dtype)
+        resampled[f"logged{suffix}"] = observed[None]
+        resampled[f"robust{suffix}"] = direct + weight * residual
+        plain[f"unsupported_value{suffix}"] = unsupported * direct
+        plain[f"probe_residual{suffix}"] = probe * residual
+        if outcome.disagreement is not None:
+            plain[f"disagreement{suffix}"] = taken(outcome.disagreement)
+            plain[f"unsupported_disagreement{suffix}"] = (
+                unsupported * plain[f"disagreement{suffix}"]
+            )
+    totals = replicate_sums(taken(units), np.vstack(list(resampled.values())))
+    edges = np.cumsum([len(values) for values in resampled.values()])[:-1]
+    return dict(zip(resampled, np.split(totals, edges, axis=1), strict=True)) | {
+        name: values.sum(axis=1, dtype=float) for name, values in plain.items()
+    }

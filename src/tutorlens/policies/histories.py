@@ -1,0 +1,64 @@
+"""What a policy gets to see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tutorlens.learners import history
+from tutorlens.learners.history import ITEM_BLOCK, Features
+
+
+@dataclass(frozen=True)
+class Histories:
+    """What was known before each of a batch of rows, all from one topic.
+
+    Arrays are (rows, actions) unless they say otherwise. An action is an item; where the policy
+    also chooses the format, each item comes once for each format.
+    """
+
+    topic: str
+    items: Sequence[str]  # (actions,)
+    direction: Sequence[str] | None  # (actions,) where the policy chooses it
+    options: Sequence[int] | None  # (actions,) where the policy chooses it
+    row: NDArray[np.int64]  # (rows,) the row of the input, counted from 0
+    position: NDArray[np.int64]  # (rows,) the learner's earlier answers in this topic
+    eligible: NDArray[np.bool_]
+    success: NDArray[np.float32]  # the predicted chance of a right answer
+    _features: Features
+
+    @cached_property
+    def skill(self) -> NDArray[np.float32]:
+        """(rows,) the learner's skill in this topic, in logits about 0."""
+        return self._features[:, 0, history.SKILL].copy()
+
+    @cached_property
+    def difficulty(self) -> NDArray[np.float32]:
+        """(actions,) in logits, on the scale of `skill`."""
+        return -self._column(history.EASE)[0]
+
+    @cached_property
+    def right(self) -> NDArray[np.int32]:
+        """This learner's right answers to the item so far."""
+        return self._count(history.LOG_RIGHT)
+
+    @cached_property
+    def answers(self) -> NDArray[np.int32]:
+        """This learner's answers to the item so far."""
+        return self.right + self._count(history.LOG_WRONG)
+
+    @cached_property
+    def seconds_since(self) -> NDArray[np.float32]:
+        """Since this learner last saw the item; infinite if never. Untimed rows are 10 s apart."""
+        seen = self._column(ITEM_BLOCK + history.SEEN) > 0
+        return np.where(seen, np.expm1(self._column(ITEM_BLOCK + history.LOG_GAP)), np.inf)
+
+    def _count(self, field: int) -> NDArray[np.int32]:
+        return (np.exp(self._column(ITEM_BLOCK + field)) - 0.5).astype(np.int32)
+
+    def _column(self, feature: int) -> NDArray[np.float32]:
+        return np.repeat(
+            self._features[..., feature], len(self.items) // self._features.shape[1], 1
+        )
