@@ -156,6 +156,11 @@ def _untidy_numbers(text: pl.Series, decimal: str | None, likely: str | None) ->
     return text.str.replace_all(",", "").cast(pl.Float64, strict=False)
 
 
+def divided(values: pl.Series, divisor: float) -> pl.Series:
+    """Polars would multiply by 1 / divisor, and 950 ms would then not equal 0.95 s."""
+    return pl.Series(values.to_numpy() / divisor, nan_to_null=values.has_nulls())
+
+
 def unread(cells: pl.Series, parsed: pl.Series) -> pl.Series:
     """The places of the cells that hold something and gave nothing."""
     if parsed.null_count() == cells.null_count():

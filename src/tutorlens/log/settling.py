@@ -7,7 +7,7 @@ import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.log.batch import Tally
-from tutorlens.log.cells import blanked, comparable, listed, names, quoted
+from tutorlens.log.cells import blanked, comparable, divided, listed, names, quoted
 from tutorlens.log.mapping import Plan
 from tutorlens.log.options import SECONDS_IN, ReadOptions, option
 from tutorlens.log.rows import EXTRA
@@ -129,7 +129,7 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
                 digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
                 dates = digits.str.to_datetime(pattern, strict=False)
                 if dates.count() == len(known):
-                    return dates.dt.epoch("us") / 1e6
+                    return divided(dates.dt.epoch("us"), 1e6)
         if _SPREADSHEET_DAYS[0] < sample[0] <= sample[-1] < _SPREADSHEET_DAYS[1]:
             unit = "days"
         # Read as time since 1970, only one unit can give a date between 1985 and 2100.
@@ -145,7 +145,7 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
     if unit == "days":
         is_date = early > _SPREADSHEET_DAYS[0]
         return ((numbers - _SPREADSHEET_1970 * is_date) * SECONDS_IN["days"]).round(3)
-    return numbers / round(1 / SECONDS_IN[unit or "s"])
+    return divided(numbers, round(1 / SECONDS_IN[unit or "s"]))
 
 
 def _refuse_unclear_clock(answers: pl.DataFrame, name: str) -> None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from tutorlens.log.cells import BadCell, Coded, numbers, unread, words
+from tutorlens.log.cells import BadCell, Coded, divided, numbers, unread, words
 from tutorlens.log.options import SECONDS_IN
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
@@ -35,7 +35,7 @@ def moments(cells: pl.Series, dates: str | None, decimal: str | None) -> dict[st
     - `time_number`: a bare number, whose unit is not yet known.
     """
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
-        return {"time": cells.dt.epoch("us") / 1e6}
+        return {"time": divided(cells.dt.epoch("us"), 1e6)}
     if isinstance(cells.dtype, pl.Duration):
         return {"time": durations(cells, None, None, None)}
     if cells.dtype.is_numeric():
@@ -47,7 +47,7 @@ def moments(cells: pl.Series, dates: str | None, decimal: str | None) -> dict[st
         zone = "%#z" if zone and zone != "Z" else zone or ""
         pattern = f"%Y-%m-%d{gap}%H:%M:%S{'%.f' if fraction else ''}{zone}"
         stamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        read = {"time": stamps.dt.epoch("us") / 1e6}
+        read = {"time": divided(stamps.dt.epoch("us"), 1e6)}
     elif re.fullmatch(r"[-+]?[\d, ]*\.?[\d,]*(E[-+]?\d+)?", str(first)):
         read = {"time_number": numbers(text, decimal, likely="comma")}
     else:
@@ -120,10 +120,10 @@ def durations(
 ) -> pl.Series:
     """Seconds, from numbers in `unit` or from text with its own: PT4.5S, 0:01:05, 850 ms."""
     if isinstance(cells.dtype, pl.Duration):
-        return cells.dt.total_microseconds() / 1e6
+        return divided(cells.dt.total_microseconds(), 1e6)
     seconds = numbers(cells, decimal, likely=likely)
     if unit == "ms":
-        seconds = seconds / 1000
+        seconds = divided(seconds, 1000)
     for pattern in _DURATIONS:
         if (rest := unread(cells, seconds)).is_empty():
             break
