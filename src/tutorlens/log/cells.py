@@ -46,11 +46,14 @@ class Coded:
         elif isinstance(cells.dtype, pl.Enum):
             values, codes = cells.dtype.categories, cells.to_physical()
         else:
-            own = pl.Categories.random()
-            cells = as_text(cells).cast(pl.Categorical(own))
-            values, codes = own.to_series(), cells.to_physical()
+            own = pl.Categorical(pl.Categories.random())
+            codes = as_text(cells).cast(own).to_physical()
+            distinct = codes.max() + 1 if codes.count() else 0  # type: ignore[operator]
+            values = pl.int_range(distinct, dtype=pl.UInt32, eager=True).cat.to(own)
         self.values = as_text(values).extend_constant(None, 1)
-        self.codes = codes.cast(pl.UInt32).fill_null(len(values))
+        self.codes = codes.cast(pl.UInt32).rechunk()
+        if codes.has_nulls():
+            self.codes = self.codes.fill_null(len(values))
 
     def spread(self, parsed: pl.Series) -> pl.Series:
         """From one result for each distinct value to one for each row."""

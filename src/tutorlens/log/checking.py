@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -88,11 +89,12 @@ class CheckResult(Result):
 def check(log: Any) -> CheckResult:
     """Describe a log, given as anything that `read_log` takes."""
     log = read_log(log, keep=())
-    tables = exploratory_tables(log)
-    fixed = fixed_order(log)
-    first = _first_attempts(log)
+    with ThreadPoolExecutor(1) as beside:
+        exploring = beside.submit(exploratory_tables, log)
+        summary, fixed, first = log.summary(), fixed_order(log), _first_attempts(log)
+    tables = exploring.result()
     return CheckResult(
-        log.summary(),
+        summary,
         log.origin,
         {role: int((log.answers["role"] == role).sum()) for role in ROLES},
         {

@@ -3,6 +3,8 @@
 It needs all the rows of a learner, and none of any other.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -17,7 +19,7 @@ _COARSE_TIES = 0.2
 """A clock that gives this share of different answers the same time cannot tell them apart."""
 
 Columns = dict[str, pl.Series]
-"""A table that is rearranged a column at a time, so that memory never holds it twice."""
+"""A table that is rearranged column by column, so that memory never holds it twice."""
 
 
 def in_order(columns: Columns, tally: Tally, plan: Plan) -> Columns:
@@ -55,16 +57,16 @@ def in_order(columns: Columns, tally: Tally, plan: Plan) -> Columns:
 
 def as_enum(labels: pl.Series) -> pl.Series:
     """The labels that occur, sorted. Only the distinct ones are ever compared as text."""
-    used = labels.unique().drop_nulls()
-    text = used.cast(pl.String)
-    places = used.to_physical().gather(text.arg_sort()).to_numpy()
+    codes = labels.to_physical()
+    used = codes.unique().drop_nulls()
+    text = used.cat.to(labels.dtype).cast(pl.String)
     enum = pl.Enum(text.sort())
-    if not len(places):
+    if used.is_empty():
         return labels.cast(enum)
-    ranks = np.zeros(int(places.max()) + 1, np.uint32)
-    ranks[places] = np.arange(len(places))
+    ranks = np.zeros(int(used.to_numpy().max()) + 1, np.uint32)
+    ranks[used.gather(text.arg_sort()).to_numpy()] = np.arange(len(used))
     physical = pl.Series([], dtype=enum).to_physical().dtype
-    return pl.Series(labels.name, ranks).cast(physical).gather(labels.to_physical()).cat.to(enum)
+    return pl.Series(labels.name, ranks).cast(physical).gather(codes).cat.to(enum)
 
 
 def _select(columns: Columns, value: pl.Expr) -> pl.Series:
@@ -74,8 +76,12 @@ def _select(columns: Columns, value: pl.Expr) -> pl.Series:
 def _take(columns: Columns, places: NDArray[np.uint32] | None) -> None:
     if places is not None:
         chosen = pl.Series(places)
-        for name in columns:
+
+        def rearrange(name: str) -> None:
             columns[name] = columns[name].rechunk().gather(chosen)
+
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(rearrange, list(columns)))
 
 
 def _keep(columns: Columns, rows: pl.Series, tally: Tally, reason: str) -> None:
@@ -141,7 +147,7 @@ def _settle_ties(columns: Columns, clock: str, tally: Tally, plan: Plan) -> None
     different = ties.select(
         pl.struct(pl.selectors.exclude("row", "place", "repeat", "topic")).n_unique()
     ).item()
-    in_minutes = clock == "time" and not np.any(when % 60)
+    in_minutes = clock == "time" and not np.any(when[:1000] % 60) and not np.any(when % 60)
     coarse = in_minutes or different - ties["tie"][-1] > _COARSE_TIES * (len(when) - repeats)
     del learner, when
     keys = ["tie", *(["order"] if "order" in columns else [])]

@@ -1,9 +1,12 @@
 """Take a log's files through the row-by-row stage, a batch at a time."""
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -20,6 +23,7 @@ from tutorlens.log.recipes import FILE_NAME
 from tutorlens.log.rows import columns_needed, parse_rows
 from tutorlens.log.values import is_numeric
 
+_THREADS = min(8, pl.thread_pool_size())
 _MOST_LABELS = 1_000
 """A further column of text is kept unasked if its first rows have at most this many values."""
 
@@ -44,18 +48,20 @@ def parse_sources(
     sources: Sequence[Any], options: ReadOptions, *, found: frozenset[Path] = frozenset()
 ) -> ParsedRows:
     """Parse paths or frames. Those `found` in a folder are passed over if they are not logs."""
-    reader = _Reader(options, sources)
     refusals: list[tuple[Path, NotALog]] = []
     lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
-    for source in sources:
-        try:
-            with opened(source, options) as table:
-                reader.read(source, table)
-        except NotALog as refusal:
-            if not isinstance(source, Path) or not (source in found or source.name in lookups):
-                raise
-            refusals.append((source, refusal))
-    reader.flush()
+    with ThreadPoolExecutor(_THREADS) as threads:
+        reader = _Reader(options, sources, threads)
+        for source in sources:
+            try:
+                with opened(source, options) as table:
+                    reader.read(source, table)
+            except NotALog as refusal:
+                if not isinstance(source, Path) or not (source in found or source.name in lookups):
+                    raise
+                refusals.append((source, refusal))
+        reader.flush()
+        reader.wait(leaving=0)
     parsed = reader.parsed
     # A known export comes with side tables. Beside other logs, a near miss is more likely a part.
     is_export = parsed.plan is not None and parsed.plan.layout is not OWN
@@ -70,8 +76,11 @@ def parse_sources(
 class _Reader:
     """Gathers the cells of small files into full batches: an export may have a file a learner."""
 
-    def __init__(self, options: ReadOptions, sources: Sequence[Any]) -> None:
-        self.options = options
+    def __init__(
+        self, options: ReadOptions, sources: Sequence[Any], threads: ThreadPoolExecutor
+    ) -> None:
+        self.options, self.threads = options, threads
+        self.running: deque[Future[tuple[pl.DataFrame, Tally]]] = deque()
         self.paths = [source for source in sources if isinstance(source, Path)]
         self.parsed = ParsedRows()
         self.names: list[str] = []
@@ -146,8 +155,14 @@ class _Reader:
                 cells = cells.with_columns(names(on.cells(cells)).alias("@key")).join(
                     self.lookup, on="@key", how="left", maintain_order="left"
                 )
-            self.parsed.add(*parse_rows(cells, self.plan, self.options, self.names))
+            job = self.threads.submit(parse_rows, cells, self.plan, self.options, self.names)
+            self.running.append(job)
+            self.wait(leaving=_THREADS)
         self.waiting, self.waiting_rows = [], 0
+
+    def wait(self, leaving: int) -> None:
+        while len(self.running) > leaving:
+            self.parsed.add(*self.running.popleft().result())
 
     def _worth_keeping(self, column: pl.Series) -> bool:
         if column.name not in self.unasked:
@@ -198,8 +213,6 @@ def _given_by_path(source: Any, header: Sequence[str]) -> dict[str, str]:
     """A partitioned Parquet folder keeps some columns in its names: topic=rivers/part-0.parquet."""
     if not (isinstance(source, Path) and source.suffix.lower() == ".parquet"):
         return {}
-    from urllib.parse import unquote
-
     pairs = (folder.partition("=") for folder in source.parent.parts)
     return {
         column: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")

@@ -91,8 +91,8 @@ def _select(batch: Batch) -> None:
         batch.keep_only(batch.parsed[ours].is_not_null(), f"no {ours}")
     own_names = [plan.recipes[ours].columns()[0] for ours in ("learner", "correct")]
     if all(batch.cells.schema[name] == pl.String for name in own_names):
-        is_header = pl.all_horizontal(pl.col(name) == name for name in own_names).fill_null(False)
-        batch.keep_only(batch.cells.select(~is_header).to_series(), "repeated header")
+        one, other = (batch.cells[name].ne_missing(name) for name in own_names)
+        batch.keep_only(one | other, "repeated header")
     batch.parse_distinct("topic", batch.label)
     if options.topic and "topic" in batch.parsed:
         coded = Coded(batch.parsed["topic"])

@@ -10,7 +10,7 @@ from tutorlens.log import limits
 from tutorlens.log.mapping import familiarity
 from tutorlens.log.options import ReadOptions
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 250_000
 HEADER_WITHIN = 50
 """How many rows may stand above the header."""
 
