@@ -46,10 +46,12 @@ class Coded:
         elif isinstance(cells.dtype, pl.Enum):
             values, codes = cells.dtype.categories, cells.to_physical()
         else:
-            own = pl.Categorical(pl.Categories.random())
-            codes = as_text(cells).cast(own).to_physical()
-            distinct = codes.max() + 1 if codes.count() else 0  # type: ignore[operator]
-            values = pl.int_range(distinct, dtype=pl.UInt32, eager=True).cat.to(own)
+            # The names last only as long as `labels` does.
+            labels = as_text(cells).cast(pl.Categorical(pl.Categories.random()))
+            codes = labels.to_physical()
+            last = codes.max()
+            every = range(last + 1 if isinstance(last, int) else 0)
+            values = pl.Series(every, dtype=pl.UInt32).cat.to(labels.dtype)
         self.values = as_text(values).extend_constant(None, 1)
         self.codes = codes.cast(pl.UInt32).rechunk()
         if codes.has_nulls():
