@@ -1,3 +1,153 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from tutorlens.cli.log_options import LogSource, reads_log
+from tutorlens.cli.output import AsJson, Seed, progress_line, show
+from tutorlens.errors import InputError
+
 app = typer.Typer()
+
+RuleFile = Annotated[
+    Path, typer.Argument(metavar="RULE", help="The file from `mastery fit` or `mastery solve`.")
+]
+Accuracy = Annotated[
+    float | None,
+    typer.Option(help="Mastery is this accuracy over the topic's items.  [default: 0.8]"),
+]
+Score = Annotated[
+    float | None,
+    typer.Option(help="Or this mean score: a right answer earns 1 - seconds / time limit."),
+]
+TimeLimit = Annotated[float | None, typer.Option(help="The score's time limit, in seconds.")]
+_MARGIN = "Learners this close to the standard may go either way."
+
+
+@app.command()
+@reads_log
+def fit(
+    source: LogSource,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="RULE", help="Save the rule here.")
+    ] = None,
+    accuracy: Accuracy = None,
+    score: Score = None,
+    time_limit: TimeLimit = None,
+    false_pass: Annotated[
+        float, typer.Option(help="The share that may be passed of those below the margin.")
+    ] = 0.1,
+    false_hold: Annotated[
+        float, typer.Option(help="The share that may be held of those above the margin.")
+    ] = 0.1,
+    margin: Annotated[float, typer.Option(help=_MARGIN)] = 0.05,
+    max_questions: Annotated[int, typer.Option(help="Always decide by this question.")] = 40,
+    practice: Annotated[
+        bool, typer.Option("--practice", help="Stop early only for mastery.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Learn the rule with the fewest questions for the error rates that you accept."""
+    from tutorlens import mastery
+
+    _keep_inputs(output, *source.paths)
+    with progress_line() as progress:
+        result = mastery.fit(
+            source.read(),
+            accuracy=accuracy,
+            score=score,
+            time_limit=time_limit,
+            false_pass=false_pass,
+            false_hold=false_hold,
+            margin=margin,
+            max_questions=max_questions,
+            practice=practice,
+            seed=seed,
+            progress=progress,
+        )
+    if output:
+        result.save(output)
+    show(result, as_json=as_json)
+    typer.echo(f"Saved the rule as {output}." if output else "Add -o RULE to save it.", err=True)
+
+
+@app.command()
+@reads_log
+def apply(
+    rule: RuleFile,
+    source: LogSource,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save them as .csv or .parquet."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a rule's decision for each learner and topic of a log."""
+    from tutorlens import mastery
+
+    _keep_inputs(output, rule, *source.paths)
+    result = mastery.apply(mastery.load_rule(rule), source.read())
+    if output:
+        result.save(output)
+    show(result, as_json=as_json)
+
+
+@app.command()
+@reads_log
+def compare(
+    source: LogSource,
+    accuracy: Accuracy = None,
+    score: Score = None,
+    time_limit: TimeLimit = None,
+    median: Annotated[
+        bool, typer.Option("--median", help="Put the standard at the median learner.")
+    ] = False,
+    margin: Annotated[float | None, typer.Option(help=f"{_MARGIN}  [default: 0.05]")] = None,
+    max_questions: Annotated[
+        int | None,
+        typer.Option(help="The answers that rules see.  [default: 30, or fewer on a short log]"),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="test|later|probes",
+            help="What learners are judged by.  [default: test rows if any, else later answers]",
+        ),
+    ] = None,
+    current: Annotated[
+        str | None,
+        typer.Option(help="Your rule now: streak:3, bkt:0.95, moving_average:0.8,0.7 or a file."),
+    ] = None,
+    rule: Annotated[
+        Path | None, typer.Option(help="A rule's file: show what switching to it would change.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(help="Splits into folds to average over.")] = 1,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Show questions against errors for every kind of rule, on held-out learners."""
+    from tutorlens import mastery
+
+    with progress_line() as progress:
+        result = mastery.compare(
+            source.read(),
+            accuracy=accuracy,
+            score=score,
+            time_limit=time_limit,
+            median=median,
+            margin=margin,
+            max_questions=max_questions,
+            labels=labels,
+            current=current,
+            rule=rule,
+            repeats=repeats,
+            seed=seed,
+            progress=progress,
+        )
+    show(result, as_json=as_json)
+
+
+def _keep_inputs(output: Path | None, *inputs: Path) -> None:
+    if output and output.resolve() in {path.resolve() for path in inputs}:
+        raise InputError(f"-o {output} would overwrite an input. Give another file.")

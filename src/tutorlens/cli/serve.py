@@ -1,3 +1,32 @@
+from typing import Annotated
+
 import typer
 
+from tutorlens.cli.mastery_default import RuleFile
+from tutorlens.errors import InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def serve(
+    rule: RuleFile,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The service has no authentication.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+) -> None:
+    """Give a mastery rule's decisions over HTTP."""
+    try:
+        from tutorlens import service
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The service needs {error.name}. Install it: pip install 'tutorlens[serve]'"
+        ) from None
+
+    service.serve(
+        rule,
+        host=host,
+        port=port,
+        on_listening=lambda url: typer.echo(f"Serving on {url} (see {url}/docs)", err=True),
+    )

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
+from tutorlens.files import whole_file
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.reading import read_log
 from tutorlens.mastery.default.rule import DefaultRule
@@ -34,6 +36,18 @@ class ApplyResult(Result):
     """Practice answers to items that the rule was not fitted on."""
     log: Mapping[str, Any]
     notes: tuple[str, ...]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the decisions as Parquet, or as CSV in which no name can run as a formula."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".csv", ".parquet"):
+            raise InputError(f"-o is {path}. Give a name that ends in .csv or .parquet.")
+        with whole_file(path) as draft:
+            if suffix == ".parquet":
+                self.decisions.write_parquet(draft)
+            else:
+                as_text = pl.col("learner", "topic").str.replace(r"^[=+@\t\r-]", "'$0")
+                self.decisions.with_columns(as_text).write_csv(draft)
 
     def to_polars(self) -> pl.DataFrame:
         return self.decisions

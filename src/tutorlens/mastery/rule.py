@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
 
 FORMAT_VERSION = 1
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -40,6 +43,13 @@ class StoredState(Stored):
     evidence: tuple[float, ...]
 
 
+def tidy_name(name: object) -> str:
+    """An id as the log's reader spells it, so that a live answer finds its item."""
+    text = normalize("NFC", str(name).strip())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(str(part) for part in problem["loc"])
@@ -58,10 +68,11 @@ class Rule(Stored, ABC):
 
         `topic` may be left out where the rule has only one.
         """
+        topic = None if topic is None else tidy_name(topic)
         if earlier is None:
             return self._start(topic, None)
         self._check_kind(earlier)
-        if topic is not None and str(topic) != earlier.topic:
+        if topic is not None and topic != earlier.topic:
             raise InputError(
                 f"earlier: this state is of topic {earlier.topic!r}, not {topic!r}. "
                 "Give the learner's state in the same topic, or none."
@@ -93,7 +104,7 @@ class Rule(Stored, ABC):
             raise InputError(f"options: found {options}. Give the number of choices, or 0.")
         if state.decision != "continue":
             return state
-        return self._step(state, str(item), bool(correct), seconds, options)
+        return self._step(state, tidy_name(item), bool(correct), seconds, options)
 
     def read_state(self, stored: str | bytes | Mapping[str, Any] | StoredState) -> State:
         """Read back what `State.to_json` or `State.to_dict` gave."""

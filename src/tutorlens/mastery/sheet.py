@@ -64,6 +64,11 @@ class Sheet:
             repeated[lag:] |= item[lag:] == item[:-lag]
         return repeated
 
+    @property
+    def has_repeats(self) -> bool:
+        """Whether items come up again often enough to learn what that does."""
+        return bool(self.repeated[self.answered].mean() >= 0.02)
+
     def guess(self, floor: float) -> Floats:
         """The chance of a right guess: one in the number of options, or else `floor`."""
         return np.where(self.options > 1, 1 / np.maximum(self.options, 1), floor)

@@ -43,9 +43,16 @@ def _passing(sheet: Sheet, reached: dict[str, Flags]) -> Trial:
     return Trial(list(reached), np.minimum(at, sheet.lengths.astype(np.int16)), at <= sheet.lengths)
 
 
-def streak(sheet: Sheet, worth: Floats, lengths: list[int]) -> Trial:
-    in_a_row = streaks(worth > 0)
-    return _passing(sheet, {f"{length} in a row": in_a_row >= length for length in lengths})
+def streak(sheet: Sheet, lengths: list[int], time_limit: float | None = None) -> Trial:
+    """Where mastery is a score, streaks of quick right answers are tried as well."""
+    counted = {"": sheet.correct}
+    for limit in (time_limit, time_limit * 0.75, time_limit / 2) if time_limit else ():
+        counted[f" within {limit:g} s"] = sheet.correct & ~(sheet.seconds > limit)
+    reached = {}
+    for condition, counts in counted.items():
+        in_a_row = streaks(counts)
+        reached |= {f"{length} in a row{condition}": in_a_row >= length for length in lengths}
+    return _passing(sheet, reached)
 
 
 def moving_average(sheet: Sheet, worth: Floats, settings: list[tuple[float, float]]) -> Trial:

@@ -178,7 +178,7 @@ class _Contest:
         spread = max(float(worth[seen.answered].std()), 0.05)
         first_answers = self.runs.select(self.members, self.labelled.horizon)
         trials = {
-            "streak": baselines.streak(seen, worth, list(baselines.STREAKS)),
+            "streak": baselines.streak(seen, list(baselines.STREAKS), self.standard.time_limit),
             "moving_average": baselines.moving_average(seen, worth, baselines.AVERAGES),
             "sprt": baselines.sprt(seen, worth, level, spread),
             "paper": baselines.paper(first_answers, level, self.standard.time_limit),
@@ -225,7 +225,7 @@ class _Contest:
                     )
             trial = baselines.saved_rules(runs, {f"the {rule.kind} rule": rule})
         elif rule.rule == "streak":
-            trial = baselines.streak(self.seen, self.seen.correct * 1.0, [int(rule.numbers[0])])
+            trial = baselines.streak(self.seen, [int(rule.numbers[0])])
         elif rule.rule == "moving_average":
             kept, threshold = rule.numbers
             trial = baselines.moving_average(self.seen, self.worth, [(kept, threshold)])

@@ -4,6 +4,7 @@ Like every other rule it is tuned to the comparison's label, so it predicts that
 `fit` predicts a learner's present level.
 """
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -37,6 +38,9 @@ def default_rule(
     size = int(np.clip(20 * training.runs, 4000, 16_000))
     rehearsal = rehearse(population, training, standard, cap=horizon, learners=size, random=random)
     gap = np.tile(labels[rehearsal.source] - standard.level, (horizon, 1))
+    # Answers are weighed at the early skill of those whose labels are nearest to the standard.
+    nearest = np.argsort(np.abs(gap[0]))[: size // 4]
+    rehearsal = replace(rehearsal, borderline=float(rehearsal.skill[:12, nearest].mean()))
     topic = weigh(population, rehearsal, gap >= 0, training.runs)
     below, above = gap < -standard.margin, gap > standard.margin
     chain = Chain(log_odds_of(topic, rehearsal.sheet), below, above, practice=False)

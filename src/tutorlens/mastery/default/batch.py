@@ -29,27 +29,36 @@ _CHUNK = 4096
 
 
 def item_table(topic: Topic, names: Sequence[str]) -> dict[str, Floats]:
-    """Each field of `Item` as an array over `names`."""
+    """Each field of `Item` as an array over `names`, with NaN for None."""
     items = [topic.items.get(name, topic.unknown_item) for name in names]
-    return {field: np.array([getattr(one, field) for one in items]) for field in Item.model_fields}
+    return {
+        field: np.array([getattr(one, field) for one in items], float)
+        for field in Item.model_fields
+    }
 
 
 def evidence_of(topic: Topic, sheet: Sheet) -> tuple[Floats, Floats]:
     """The accuracy and speed evidence of each answer, (positions, runs)."""
     table, item = item_table(topic, sheet.item_names), sheet.item
     discrimination, log_odds = table["discrimination"][item], table["log_odds"][item]
-    if topic.repeat_gain:
-        log_odds += discrimination * topic.repeat_gain * sheet.repeated
+    repeated = sheet.repeated if topic.repeat_gain or topic.repeat_saving else False
+    log_odds += discrimination * topic.repeat_gain * repeated
     guess = np.where(sheet.options < 0, table["guess"][item], sheet.guess(topic.guess_floor))
     knows = sigmoid(log_odds)
     expected = guess + (1 - guess) * knows
-    accuracy = discrimination * knows / expected * (sheet.correct - expected)
 
     typical = table["typical_seconds"]
-    speed = (np.log(typical)[item] - np.log(sheet.seconds)) / table["time_spread"][item]
+    usual = np.log(typical)[item] - topic.repeat_saving * repeated
+    speed = (usual - np.log(sheet.seconds)) / table["time_spread"][item]
     credit = ((speed if topic.faster_is_better else -speed) - NO_CREDIT) / (FULL_CREDIT - NO_CREDIT)
     timed = sheet.seconds <= np.maximum(PAUSE_SECONDS, PAUSE_FACTOR * typical)[item]
     credit = np.where(timed, credit.clip(0, 1), USUAL_CREDIT) * sheet.correct
+    right: Floats = sheet.correct.astype(float)
+    if not np.isnan(worthless := table["worthless_seconds"]).all():
+        fading = np.maximum(worthless - typical * np.exp(-NO_CREDIT * table["time_spread"]), 1e-9)
+        left = (worthless[item] - sheet.seconds) / fading[item]
+        right *= np.where(timed & (left < 1), left.clip(0), 1)
+    accuracy = discrimination * knows / expected * (right - expected)
     return accuracy, table["speed_weight"][item] * (credit - expected * USUAL_CREDIT)
 
 

@@ -54,7 +54,7 @@ def _unknowns(
     information = 0.7 * counts * accuracy * (1 - accuracy)
 
     repeats = sheet.repeated[sheet.answered].sum()
-    practice, repeat = 0 if fixed_order else 5, 5 if repeats >= 0.02 * answers else 0
+    practice, repeat = 0 if fixed_order else 5, 5 if sheet.has_repeats else 0
     speed_sd = timing.speed_sd if timing else 1.0
     unknowns = {
         "ease": _Unknown(np.full(items, ease.mean()), ease_sd, information),

@@ -7,6 +7,9 @@ With P the chance that a learner exactly at the standard gets this item right, a
 
 The first is the slope of the answer's log-likelihood at the standard. The credit runs from 0 to 1
 with the answer's speed for this item. A wrong answer earns none, however fast or slow it was.
+
+Where mastery is a score, `right` falls from 1 to 0 between the time at which the credit runs out
+and the item's `worthless_seconds`, so that accuracy alone cannot pass a very slow learner.
 """
 
 import math

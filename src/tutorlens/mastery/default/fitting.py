@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from tutorlens.errors import InputError
+from tutorlens.log.checking import FEWEST_FOR_MASTERY
 from tutorlens.log.reading import read_log
 from tutorlens.mastery.default.estimating import fit_population
 from tutorlens.mastery.default.population import Population
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.default.stored import Asked, Topic
-from tutorlens.mastery.default.topic_fit import FEWEST_LEARNERS, UnsupportedError, fit_topic
+from tutorlens.mastery.default.topic_fit import UnsupportedError, fit_topic
 from tutorlens.mastery.runs import Runs, practice_runs
 from tutorlens.mastery.sampling import fitting_sheet, sample_runs
 from tutorlens.mastery.settings import check_between, check_cap, require_times, standard_of
@@ -145,7 +146,7 @@ def _all_topics(
     sizes = [len(members) for members in by_topic.values()]
     if len(sizes) == 1 or min(sizes) >= _SMALL_TOPIC:
         return None
-    if len(np.unique(runs.learner)) < FEWEST_LEARNERS:
+    if len(np.unique(runs.learner)) < FEWEST_FOR_MASTERY:
         return None
     sample = sample_runs(runs, np.arange(len(runs.topic)), hashes, cap)
     sheet: Sheet = fitting_sheet(runs, sample, cap)

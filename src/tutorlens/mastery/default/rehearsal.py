@@ -23,6 +23,7 @@ _LEVEL_SPEEDS = np.linspace(-3, 3, 61)
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
+    standard: Standard
     sheet: Sheet
     source: Ints  # (learners,) the run that each takes after
     level: Floats  # (cap, learners) true accuracy or score over the topic's items, at each answer
@@ -32,10 +33,10 @@ class Rehearsal:
     """The skill at which a learner of usual speed is exactly at the standard."""
     item_guess: Floats  # (items,)
 
-    def classes(self, standard: Standard) -> tuple[Flags, Flags]:
+    def classes(self) -> tuple[Flags, Flags]:
         """Who is below the margin and who is above it, at each answer."""
-        gap = self.level - standard.level
-        return gap < -standard.margin, gap > standard.margin
+        gap = self.level - self.standard.level
+        return gap < -self.standard.margin, gap > self.standard.margin
 
 
 def rehearse(
@@ -71,6 +72,7 @@ def rehearse(
     slope = np.exp(fitted["log_slope"] + population.errors["log_slope"] * doubt[1])
     world = random.integers(_WORLDS, size=learners)
     floor, repeat = float(fitted["floor"][0]), float(fitted["repeat"][0])
+    saving = timing.repeat_saving if timing else 0.0
     item_guess = _item_guesses(sheet, floor)
     levels = _Levels(population, standard, ease, slope, item_guess)
 
@@ -82,16 +84,17 @@ def rehearse(
     skill[:, moved] += edge + 0.7 * random.standard_normal(len(moved)) - skill[early, moved]
     level = levels.at(world, skill, hurry)
     if repeat:
-        level += met * (levels.at(world, skill + repeat, hurry) - level)
+        level += met * (levels.at(world, skill + repeat, hurry + saving) - level)
 
     guess = asked.guess(floor)
     knows = sigmoid(slope[world, item] * (skill + repeat * asked.repeated) + ease[world, item])
     correct = random.random(item.shape) < guess + (1 - guess) * knows
     seconds = np.full(item.shape, np.nan)
     if timing:
-        noise = timing.shapes[+correct.view(np.int8), random.integers(64, size=item.shape)]
+        noise = timing.shapes[correct.view(np.int8), random.integers(64, size=item.shape)]
         log_time = (timing.log_time + timing.log_time_error * doubt[2])[world, item]
         log_time += timing.delay[item] * ~correct + timing.noise[item] * noise
+        log_time -= saving * asked.repeated
         log_time += (curves @ timing.trend)[:, None] - timing.loading[item] * speed
         seconds = np.where(random.random(item.shape) < timing.missing, np.nan, np.exp(log_time))
     if real_answers:
@@ -102,6 +105,7 @@ def rehearse(
 
     usual_edge = levels.borderline(np.median(hurry[early], keepdims=True))[0]
     return Rehearsal(
+        standard,
         replace(asked, correct=correct, seconds=seconds),
         source,
         level,

@@ -78,17 +78,16 @@ class DefaultRule(Rule):
     def _start(self, topic: str | None, earlier: State | None) -> State:
         if topic is None and len(self.topics) == 1:
             [topic] = self.topics
-        name = None if topic is None else str(topic)
-        probability = self._topic(name).prior
-        assert name is not None
+        probability = self._topic(topic).prior
+        assert topic is not None
         head_start, reason = 0.0, "No answers yet."
         if earlier is not None:
             carried = _CARRIED_SHARE * (_log_odds(earlier.probability) - _log_odds(probability))
             head_start = max(-_LARGEST_HEAD_START, min(carried, _LARGEST_HEAD_START))
             probability = probability_of(_log_odds(probability) + head_start)
             reason = "No answers yet; the last visit counts in part."
-        evidence = (self._marks[name], head_start, 0.0, 0.0)
-        return State("default", name, 0, "continue", probability, reason, evidence)
+        evidence = (self._marks[topic], head_start, 0.0, 0.0)
+        return State("default", topic, 0, "continue", probability, reason, evidence)
 
     def _accepts(self, state: State) -> bool:
         evidence = state.evidence
@@ -111,24 +110,21 @@ class DefaultRule(Rule):
             )
 
         asked = topic.items.get(item, topic.unknown_item)
-        item_log_odds, met = asked.log_odds, state.evidence[_SUMS:]
-        if topic.repeat_gain:
+        repeated, met = False, state.evidence[_SUMS:]
+        if topic.repeat_gain or topic.repeat_saving:
             item_mark = _mark(item)
-            if item_mark in met:
-                item_log_odds += asked.discrimination * topic.repeat_gain
-            else:
+            repeated = item_mark in met
+            if not repeated:
                 met += (item_mark,)
         guess = (
             asked.guess if options is None else 1 / options if options > 1 else topic.guess_floor
         )
-        knows = probability_of(item_log_odds)
+        knows = probability_of(asked.log_odds + asked.discrimination * topic.repeat_gain * repeated)
         expected = guess + (1 - guess) * knows
-        credit = _credit(asked, seconds, topic.faster_is_better) if correct else 0.0
+        right, credit = _right_answer(topic, asked, seconds, repeated) if correct else (0.0, 0.0)
 
         memory = topic.memory
-        accuracy = memory * accuracy + asked.discrimination * knows / expected * (
-            correct - expected
-        )
+        accuracy = memory * accuracy + asked.discrimination * knows / expected * (right - expected)
         speed = memory * speed + asked.speed_weight * (credit - expected * USUAL_CREDIT)
         head_start *= memory
         question = topic.questions[state.questions]
@@ -156,14 +152,22 @@ class DefaultRule(Rule):
         return State("default", state.topic, questions, decision, probability, reason, evidence)
 
 
-def _credit(item: Item, seconds: float | None, faster_is_better: bool) -> float:
+def _right_answer(
+    topic: Topic, item: Item, seconds: float | None, repeated: bool
+) -> tuple[float, float]:
+    """How fully it counts as right, and its credit for speed."""
     if seconds is None or (
         seconds > PAUSE_SECONDS and seconds > PAUSE_FACTOR * item.typical_seconds
     ):
-        return USUAL_CREDIT
-    speed = (math.log(item.typical_seconds) - math.log(seconds)) / item.time_spread
-    credit = ((speed if faster_is_better else -speed) - NO_CREDIT) / (FULL_CREDIT - NO_CREDIT)
-    return max(0.0, min(credit, 1.0))
+        return 1.0, USUAL_CREDIT
+    usual = math.log(item.typical_seconds) - topic.repeat_saving * repeated
+    speed = (usual - math.log(seconds)) / item.time_spread
+    credit = ((speed if topic.faster_is_better else -speed) - NO_CREDIT) / (FULL_CREDIT - NO_CREDIT)
+    right = 1.0
+    if item.worthless_seconds is not None:
+        slow = item.typical_seconds * math.exp(-NO_CREDIT * item.time_spread)
+        right = (item.worthless_seconds - seconds) / max(item.worthless_seconds - slow, 1e-9)
+    return max(0.0, min(right, 1.0)), max(0.0, min(credit, 1.0))
 
 
 def _log_odds(probability: float) -> float:

@@ -52,9 +52,11 @@ class Item(Stored):
     guess: Annotated[float, Field(ge=0, lt=1)]
     """The chance of a right guess, where the caller does not give the number of options."""
     typical_seconds: Annotated[float, Field(gt=0)] = 1.0
-    time_spread: Annotated[float, Field(ge=0.01)] = 1.0
+    time_spread: Annotated[float, Field(ge=0.01, le=100)] = 1.0
     """The standard deviation of the log time of right answers."""
     speed_weight: Weight = 0.0
+    worthless_seconds: Annotated[float, Field(gt=0)] | None = None
+    """Where mastery is a score: a right answer this slow counts as a wrong one."""
 
 
 class Question(Stored):
@@ -98,6 +100,8 @@ class Topic(Stored):
     """The share of the evidence that is kept from one answer to the next."""
     repeat_gain: Annotated[float, Field(ge=-10, le=10)]
     """What having met an item before adds to its log-odds, per unit of discrimination."""
+    repeat_saving: Annotated[float, Field(ge=-20, le=20)]
+    """What it takes off the log of the item's typical time."""
     guess_floor: Annotated[float, Field(ge=0, lt=1)]
     """The chance of a right guess on an open question."""
     faster_is_better: bool

@@ -1,6 +1,6 @@
 """Response times, after van der Linden's log-normal model:
 
-    log time = item's time + wrong * item's delay + practice trend - loading * speed + noise
+    log time = item's time + wrong * item's delay + practice and repeats - loading * speed + noise
 
 Speed is the learner's own. The noise keeps the shape that it has in the log.
 """
@@ -30,6 +30,8 @@ class Timing:
     loading: Floats  # (items,)
     noise: Floats  # (items,)
     trend: Floats  # (2,) over practice_curves
+    repeat_saving: float
+    """What having met the item before takes off the log time."""
     shapes: Floats  # (2, quantiles) of the standardised noise of wrong and of right answers
     speed_sd: float
     missing: float
@@ -40,6 +42,7 @@ class Timing:
         item = sheet.item
         trend = practice_curves(np.arange(len(item))) @ self.trend
         early = self.log_time[item] + self.delay[item] * ~sheet.correct + trend[:, None] - log_time
+        early -= self.repeat_saving * sheet.repeated
         weight = (self.loading / self.noise**2)[item] * timed
         precision = (weight * self.loading[item]).sum(axis=0) + 1e-4
         return (weight * early).sum(axis=0) / precision, 1 / precision
@@ -67,10 +70,11 @@ def fit_timing(sheet: Sheet, *, fixed_order: bool) -> Timing | None:
         return np.bincount(item, values, items)
 
     counts, wrongs = by_item(np.ones(len(item))), by_item(wrong)
-    curves = practice_curves(position) * (not fixed_order)
+    repeated = sheet.repeated[timed] * sheet.has_repeats
+    curves = np.column_stack([practice_curves(position) * (not fixed_order), -1.0 * repeated])
     centred = curves - curves.mean(axis=0)
-    trend_solver = np.linalg.solve(centred.T @ centred + 5 * np.eye(2), centred.T)
-    delay, loading, trend = np.zeros(items), np.ones(items), np.zeros(2)
+    trend_solver = np.linalg.solve(centred.T @ centred + 5 * np.eye(3), centred.T)
+    delay, loading, trend = np.zeros(items), np.ones(items), np.zeros(3)
     speed, speed_variance = np.zeros(sheet.runs), log_time.var() / 4
     variance = np.full(items, log_time.var() / 2)
     for _ in range(10):
@@ -106,7 +110,8 @@ def fit_timing(sheet: Sheet, *, fixed_order: bool) -> Timing | None:
         delay=delay,
         loading=loading,
         noise=np.sqrt(variance),
-        trend=trend,
+        trend=trend[:2],
+        repeat_saving=float(trend[2]),
         shapes=np.array([np.quantile(standardised[group], _QUANTILES) for group in groups]),
         speed_sd=speed_variance**0.5,
         missing=1 - len(log_time) / sheet.answered.sum(),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tutorlens.log.checking import FEWEST_FOR_MASTERY
 from tutorlens.mastery.cut_logs import LONG_RUN, find_cut
 from tutorlens.mastery.default.band import ALWAYS, Band, Chain, Tally
 from tutorlens.mastery.default.batch import log_odds_of
@@ -20,7 +21,6 @@ from tutorlens.mastery.default.weighing import rounded, weigh
 from tutorlens.mastery.rates import Z, aim_within, share_interval
 from tutorlens.mastery.sheet import Floats, Sheet
 
-FEWEST_LEARNERS = 50
 _FOLDS = 3
 _FEWEST_RAN_ON, _ADVISED_RAN_ON = 100, 200
 _BORROWED_LEARNERS = 30
@@ -54,8 +54,7 @@ class _Job:
         )
         topic = weigh(population, rehearsal, rehearsal.level >= self.standard.level, sheet.runs)
         log_odds = log_odds_of(topic, rehearsal.sheet)
-        classes = rehearsal.classes(self.standard)
-        return topic, Chain(log_odds, *classes, practice=self.asked.practice)
+        return topic, Chain(log_odds, *rehearsal.classes(), practice=self.asked.practice)
 
     @property
     def allowed(self) -> Floats:
@@ -113,6 +112,13 @@ def fit_topic(
             "Every learner met the items in the same order, so a gain that all of them share "
             "cannot be told from easier items. None is assumed."
         )
+    at_first, at_last = chain.above[[0, -1]].mean(axis=1)
+    if at_last > at_first + 0.2 and not asked.practice:
+        notes.append(
+            f"Learners improve as they go: {at_first:.0%} are above the margin at the first "
+            f"question and {at_last:.0%} by question {cap}. This rule judges where they are now, "
+            "and stops many who would get there. To let them carry on, use --practice."
+        )
     if others is not None:
         notes.append("The topic is small, so it leans on the log's other topics.")
     changes = {"expected": expected, "notes": tuple(notes)}
@@ -137,7 +143,7 @@ def with_band(topic: Topic, band: Band) -> Topic:
 def _supported_cap(
     sheet: Sheet, cap: int, logged_learners: int, borrows: bool
 ) -> tuple[int, list[str]]:
-    fewest = 2 * _FOLDS if borrows else FEWEST_LEARNERS
+    fewest = 2 * _FOLDS if borrows else FEWEST_FOR_MASTERY
     if sheet.runs < fewest:
         raise UnsupportedError(
             f"it has {sheet.runs} learner(s). A rule needs at least {fewest}, and is shortest "
@@ -184,7 +190,7 @@ def _cross_check(
         random=job.random,
         real_answers=True,
     )
-    below, above = real.classes(job.standard)
+    below, above = real.classes()
     held_out, rehearsed = [], []
     for fold in range(_FOLDS):
         training = sheet.select(np.arange(sheet.runs) % _FOLDS != fold)

@@ -4,7 +4,7 @@ how the summed evidence is read after each question."""
 import numpy as np
 
 from tutorlens.mastery.default.batch import evidence_of, remembered
-from tutorlens.mastery.default.evidence import USUAL_CREDIT
+from tutorlens.mastery.default.evidence import NO_CREDIT, USUAL_CREDIT
 from tutorlens.mastery.default.population import Population
 from tutorlens.mastery.default.rehearsal import Rehearsal
 from tutorlens.mastery.default.stored import Item, Question, Topic
@@ -113,12 +113,18 @@ def _with_items(population: Population, rehearsal: Rehearsal, learners: int) -> 
             "speed_weight": 0.7,
         }
 
+        if time_limit := rehearsal.standard.time_limit:
+            for one in (columns, unknown):
+                slow = one["typical_seconds"] * np.exp(-NO_CREDIT * one["time_spread"])
+                one["worthless_seconds"] = np.maximum(time_limit, 2 * slow)
+
     return Topic(
         learners=learners,
         expected=None,
         prior=0.5,
         memory=1,
         repeat_gain=rounded(fitted["repeat"][0]),
+        repeat_saving=rounded(timing.repeat_saving) if timing else 0,
         guess_floor=rounded(fitted["floor"][0]),
         faster_is_better=faster_is_better,
         questions=(
