@@ -79,6 +79,21 @@ def test_answers_that_only_look_alike_are_kept_in_their_order(saved):
     assert items(by_day + "1,c,1,2024-01-01\n", saved) == ("cbba", {})
 
 
+def test_a_count_that_starts_again_does_not_interleave_sittings(saved):
+    rows = ["1,a,1,1", "1,b,1,2", "1,c,1,1", "1,d,1,2"]
+    by_day = "learner,item,correct,trial,date\n" + "".join(f"{row},2024-01-02\n" for row in rows)
+    assert items(by_day, saved) == ("abcd", {})
+    with pytest.raises(InputError, match="--column order="):
+        items("\n".join(["learner,item,correct,order", *rows]), saved)
+
+
+def test_columns_can_be_joined_and_compared(saved):
+    path = saved("problem,part,given,expected\np,1,B,b\np,2,,c\n", "ann.csv")
+    columns = {"learner": "@file", "item": "problem+part", "correct": "given=expected"}
+    answers = read_log(path, columns=columns).answers.select(*columns)
+    assert answers.rows() == [("ann", "p / 1", True), ("ann", "p / 2", False)]
+
+
 def test_a_row_without_a_time_is_placed_only_where_its_place_is_known(saved):
     header, day = "learner,item,correct,time\n", "2024-01-0"
     assert items(f"{header}1,a,1,{day}1\n1,b,1,\n1,c,1,{day}2\n", saved) == ("abc", {})

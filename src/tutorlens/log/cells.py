@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import polars as pl
 
@@ -174,6 +175,7 @@ def unread(cells: pl.Series, parsed: pl.Series) -> pl.Series:
     return places.filter(words(cells.gather(places)).is_not_null())
 
 
+@lru_cache(maxsize=2**14)
 def key(column: str) -> str:
     """A column's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", column.casefold()) or column

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tutorlens.errors import InputError
 from tutorlens.log.batch import Tally
-from tutorlens.log.cells import blanked
+from tutorlens.log.cells import blanked, quoted
 from tutorlens.log.mapping import Plan
 from tutorlens.log.rows import EXTRA
 from tutorlens.log.values import ROLE
@@ -37,8 +38,7 @@ def in_order(columns: Columns, tally: Tally, plan: Plan) -> Columns:
     if "order" in columns and "time" not in columns:
         _keep(columns, columns["order"].is_not_null(), tally, "no time")
     if clock := next((name for name in ("time", "order") if name in columns), None):
-        _sort_by_clock(columns, clock)
-        _settle_ties(columns, clock, tally, plan)
+        _settle_ties(columns, clock, tally, plan, was_in_order=_sort_by_clock(columns, clock))
     _mark_copies(columns, tally, plan)
     if "unanswered" in columns:
         _mark_first_showings(columns, tally)
@@ -121,16 +121,21 @@ def _place_untimed(columns: Columns, tally: Tally) -> None:
     _keep(columns, columns["time"].is_not_null(), tally, "no time")
 
 
-def _sort_by_clock(columns: Columns, clock: str) -> None:
+def _sort_by_clock(columns: Columns, clock: str) -> bool:
+    """Sort each learner's rows, and say whether they were in order already."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
-    if np.any((when[1:] < when[:-1]) & (learner[1:] == learner[:-1])):
-        by_time = np.argsort(when).astype(np.uint32)
-        grouped = _by_learner(learner[by_time])
-        del learner, when
-        _take(columns, by_time if grouped is None else by_time[grouped])
+    if not np.any((when[1:] < when[:-1]) & (learner[1:] == learner[:-1])):
+        return True
+    by_time = np.argsort(when).astype(np.uint32)
+    grouped = _by_learner(learner[by_time])
+    del learner, when
+    _take(columns, by_time if grouped is None else by_time[grouped])
+    return False
 
 
-def _settle_ties(columns: Columns, clock: str, tally: Tally, plan: Plan) -> None:
+def _settle_ties(
+    columns: Columns, clock: str, tally: Tally, plan: Plan, *, was_in_order: bool
+) -> None:
     """Order a learner's answers that share a time, and drop those that are the same answer."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
     follows = np.zeros(len(when) + 1, bool)
@@ -150,7 +155,20 @@ def _settle_ties(columns: Columns, clock: str, tally: Tally, plan: Plan) -> None
     in_minutes = clock == "time" and not np.any(when[:1000] % 60) and not np.any(when % 60)
     coarse = in_minutes or different - ties["tie"][-1] > _COARSE_TIES * (len(when) - repeats)
     del learner, when
-    keys = ["tie", *(["order"] if "order" in columns else [])]
+    keys: list[str | pl.Expr] = ["tie"]
+    if clock == "order" and coarse and not was_in_order:
+        raise InputError(
+            f"Column {quoted(plan.recipes['order'])} gives many of a learner's answers the same "
+            "number, so it is not their order. Add --column order= to take the rows as they come."
+        )
+    if clock == "time" and "order" in columns:
+        # A count that starts again in each sitting would interleave the sittings of one day.
+        again = ~pl.struct("tie", "order").is_first_distinct() & ~pl.col("repeat")
+        if plan.topic_separator:
+            again &= pl.col("row").is_first_distinct()
+        keys.append(pl.when(~again.any().over("tie")).then("order"))
+    elif coarse and clock == "time":
+        tally.noted["share their time with another answer, and keep the file's order"] += different
     if plan.layout.row_per_topic:
         ties = ties.with_columns(pl.col("topic").cast(pl.String))
         keys.append("topic")

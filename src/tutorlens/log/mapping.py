@@ -61,7 +61,8 @@ def familiarity(options: ReadOptions) -> Callable[[Iterable[str]], int]:
 
 @cache
 def _known_keys() -> frozenset[str]:
-    keys = {key(column) for layout in known_layouts().values() for column in layout.recognise}
+    signs = (sign for layout in known_layouts().values() for sign in layout.recognise)
+    keys = {key(column) for sign in signs for column in sign.split("|")}
     for ours in OURS:
         keys.update(spelling for rank in _spellings(ours) for spelling in rank)
     return frozenset(keys)
@@ -89,9 +90,13 @@ def layout_of(header: Sequence[str], options: ReadOptions) -> Layout:
             if key(options.format) in (key(name), key(layout.title)):
                 return layout
         raise InputError(f"--format {options.format} is not known. Use: {', '.join(layouts)}.")
-    keys = {key(column) for column in header}
-    fitting = (one for one in layouts.values() if keys.issuperset(map(key, one.recognise)))
+    fitting = (layout for layout in layouts.values() if fits(layout, header))
     return max(fitting, key=lambda layout: len(layout.recognise))
+
+
+def fits(layout: Layout, header: Sequence[str]) -> bool:
+    keys = set(map(key, header))
+    return all(keys.intersection(map(key, sign.split("|"))) for sign in layout.recognise)
 
 
 def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOptions) -> Plan:
@@ -105,7 +110,7 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
     for ours in OURS:
         if recipes.get(ours) is None and ours not in asked:
             # Other columns of a known export mean what that export means by them.
-            found = _candidates(ours, free, exact=layout is not OWN)
+            found = _candidates(ours, free, exact=layout is not OWN and ours not in usual)
             if len(found) == 1:
                 recipes[ours] = Recipe("column", (found[0],))
             elif found and not ours.endswith("_rating"):
@@ -151,14 +156,15 @@ def _asked_for(name: str, header: Sequence[str], options: ReadOptions) -> dict[s
             )
         asked[ours] = _resolve(yours, header) if yours else None
         if yours and asked[ours] is None:
-            parts = [_resolve(part, header) for part in yours.split("+")]
-            if not all(parts):
+            compares = ours == "correct" and yours.count("=") == 1
+            parts = yours.split("=" if compares else "+")
+            if not all(_resolve(part, header) for part in parts):
                 raise NotALog(
                     f"{name} has no column {quoted(yours)} for --column {ours}. "
                     f"Its columns are {listed(header, 60)}.",
                     missing=sum(not _resolve(one, header) for one in options.columns.values()),
                 )
-            asked[ours] = _resolve({"join": yours.split("+")}, header)
+            asked[ours] = _resolve({"same" if compares else "join": parts}, header)
     return asked
 
 

@@ -17,7 +17,7 @@ from tutorlens.log.cells import as_text, key, listed, names
 from tutorlens.log.containers.opening import opened
 from tutorlens.log.containers.table import BATCH_ROWS, Table
 from tutorlens.log.layouts import OWN, Layout, known_layouts
-from tutorlens.log.mapping import NotALog, Plan, layout_of, plan_for
+from tutorlens.log.mapping import NotALog, Plan, fits, layout_of, plan_for
 from tutorlens.log.options import ReadOptions
 from tutorlens.log.recipes import FILE_NAME
 from tutorlens.log.rows import columns_needed, parse_rows
@@ -174,7 +174,7 @@ class _Reader:
 
     def _lookup(self, source: Any, table: Table, layout: Layout) -> list[str]:
         """The columns that the layout's second file adds."""
-        if not layout.lookup or not set(map(key, layout.recognise)) <= set(map(key, table.header)):
+        if not layout.lookup or not fits(layout, table.header):
             return []
         if self.lookup is None:
             name = layout.lookup["file"]

@@ -135,7 +135,7 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
         # Read as time since 1970, only one unit can give a date between 1985 and 2100.
         for one in ("s", "ms", "us", "ns"):
             if 4.7e8 < early * SECONDS_IN[one] <= late * SECONDS_IN[one] < 4.1e9:
-                unit = one
+                unit, numbers = one, blanked(numbers, numbers <= 0)
     if unit is None:
         _refuse_unclear_clock(answers, name)
         notes.append(

@@ -14,7 +14,7 @@ LABELS = {
     "item": _ranks("item question problem", "exercise fact card task qid"),
     "topic": _ranks("topic skill kc knowledgecomponent", "context lesson deck"),
     "concept": _ranks("concept"),
-    "arm": _ranks("arm experimentarm", "condition variant treatment abgroup experimentgroup"),
+    "arm": _ranks("arm experimentarm", "abgroup experimentgroup"),
     "direction": _ranks("direction"),
 }
 """These may end in any of `ENDINGS`. Where a header has one word twice, the earlier ending wins."""

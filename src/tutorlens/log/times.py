@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from tutorlens.log.cells import BadCell, Coded, divided, numbers, unread, words
+from tutorlens.log.cells import BadCell, Coded, as_text, divided, numbers, unread, words
 from tutorlens.log.options import SECONDS_IN
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
@@ -40,19 +40,14 @@ def moments(cells: pl.Series, dates: str | None, decimal: str | None) -> dict[st
         return {"time": durations(cells, None, None, None)}
     if cells.dtype.is_numeric():
         return {"time_number": numbers(cells, decimal)}
-    text = cells.cast(pl.String)
-    first = words(text.drop_nulls().head(50)).drop_nulls().str.to_uppercase().first() or ""
-    if shape := _ISO.fullmatch(str(first)):
-        gap, fraction, zone = shape.groups()
-        zone = "%#z" if zone and zone != "Z" else zone or ""
-        pattern = f"%Y-%m-%d{gap}%H:%M:%S{'%.f' if fraction else ''}{zone}"
-        stamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        read = {"time": divided(stamps.dt.epoch("us"), 1e6)}
-    elif re.fullmatch(r"[-+]?[\d, ]*\.?[\d,]*(E[-+]?\d+)?", str(first)):
+    text = as_text(cells)
+    first = words(text.drop_nulls().head(50)).drop_nulls().first() or ""
+    if re.fullmatch(r"[-+]?[\d, ]*\.?[\d,]*(e[-+]?\d+)?", str(first)):
         read = {"time_number": numbers(text, decimal, likely="comma")}
     else:
-        read = {"time": pl.repeat(None, len(text), dtype=pl.Float64, eager=True)}
+        read = {"time": _iso_moments(text, shapes=3)}
     rest = unread(text, next(iter(read.values())))
+    rest = rest.filter(~text.gather(rest).str.starts_with("0000-00-00"))  # MySQL's empty date
     if rest.is_empty():
         return read
     month_first, day_first = _spelled_out(words(text.gather(rest)))
@@ -68,6 +63,22 @@ def moments(cells: pl.Series, dates: str | None, decimal: str | None) -> dict[st
     if not month_first.equals(day_first):
         read["time_day_first"] = known.clone().scatter(rest, day_first)
     return read | {"time": known.scatter(rest, month_first)}
+
+
+def _iso_moments(text: pl.Series, shapes: int) -> pl.Series:
+    """The fast way, for the first few shapes of 2024-01-31 14:05:00 that the column has."""
+    shape = _ISO.fullmatch(str(text.drop_nulls().first()))
+    if not (shape and shapes):
+        return pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    gap, fraction, zone = shape.groups()
+    zone = "%#z" if zone and zone != "Z" else zone or ""
+    pattern = f"%Y-%m-%d{gap}%H:%M:%S{'%.f' if fraction else ''}{zone}"
+    stamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    seconds = divided(stamps.dt.epoch("us"), 1e6)
+    if seconds.null_count() == text.null_count():
+        return seconds
+    rest = (seconds.is_null() & text.is_not_null()).arg_true()
+    return seconds.scatter(rest, _iso_moments(text.gather(rest), shapes - 1))
 
 
 def _spelled_out(text: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -25,6 +25,7 @@ FRAME = "The dataframe"
 _LOG_FILE = re.compile(r"\.(csv|tsv|tab|txt|xls[xmb]?|ods|parquet|pq|(nd)?jsonl?)(\.gz)?$", re.I)
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BLOCK = 2**22
+_DAMAGE = (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def files_in(path: Path) -> list[Path]:
@@ -55,7 +56,7 @@ def opened(source: Any, options: ReadOptions) -> Iterator[Table]:
         raise InputError(f"There is no file or folder {name}. Check the path.") from None
     except UnicodeError:
         raise InputError(f"{name} is not {options.encoding} text. {ENCODING_ADVICE}") from None
-    except (OSError, EOFError, zlib.error, pl.exceptions.ComputeError) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"Cannot read {name}: {cause}. Check or export it again.") from None
 

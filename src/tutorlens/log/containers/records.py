@@ -14,6 +14,8 @@ from tutorlens.log import limits
 from tutorlens.log.containers.table import BATCH_ROWS, Table, lazy_table, tidy_header
 from tutorlens.log.mapping import NotALog
 
+# JSON can spell half of a surrogate pair, which no table can hold.
+_HALF_CHARACTER = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
 _VISIBLE = re.compile(r"[^\s,]")
 
 
@@ -58,6 +60,7 @@ def _flat_lines(name: str, file: IO[bytes]) -> Table | None:
 
 def _records(name: str, file: IO[bytes]) -> Iterator[Any]:
     text = io.StringIO(file.read().decode("utf-8-sig", "replace"), newline=None).read()
+    text = _HALF_CHARACTER.sub(lambda found: found[1] or "?", text)
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
     too_deep = InputError(f"{name} is nested deeper than the limit of {limits.JSON_DEPTH} levels.")
     end, first = 0, True
@@ -110,9 +113,6 @@ def _flattened(record: dict[str, Any], prefix: str, flat: dict[str, Any]) -> dic
         if isinstance(value, dict):
             _flattened(value, f"{prefix}{key}.", flat)
         else:
-            text = value if value is None or isinstance(value, str) else json.dumps(value)
-            # JSON can spell half a character, which no table can hold.
-            flat[(prefix + key).encode(errors="replace").decode()] = (
-                text and text.encode(errors="replace").decode()
-            )
+            is_text = value is None or isinstance(value, str)
+            flat[prefix + key] = value if is_text else json.dumps(value)
     return flat

@@ -23,7 +23,7 @@ class Layout:
     name: str
     title: str
     recognise: Sequence[str] = ()
-    """A header with all of these is this layout."""
+    """A header with all of these is this layout. `a|b` means either."""
     columns: Mapping[str, Any] = field(default_factory=dict)
     skip: Sequence[Mapping[str, str]] = ()
     """Rows to count under `reason`, `unless` the lower-case cell in `column` matches a pattern."""
