@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
 
 FORMAT_VERSION = 1
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -45,7 +45,7 @@ class StoredState(Stored):
 
 def tidy_name(name: object) -> str:
     """An id as the log's reader spells it, so that a live answer finds its item."""
-    text = normalize("NFC", str(name).strip())
+    text = normalize("NFC", str(name)).replace("\xa0", " ").strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 

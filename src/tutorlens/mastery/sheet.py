@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tutorlens.mastery.runs import Runs
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
 
@@ -39,7 +39,7 @@ class Sheet:
         item = runs.item[rows]
         used = np.bincount(item.ravel()) > 0
         return cls(
-            [runs.item_names[code] for code in np.flatnonzero(used)],
+            [runs.item_names[code] for code in np.flatnonzero(used).tolist()],
             lengths,
             (np.cumsum(used) - 1)[item],
             runs.correct[rows],

@@ -48,7 +48,7 @@ def streak(sheet: Sheet, lengths: list[int], time_limit: float | None = None) ->
     counted = {"": sheet.correct}
     for limit in (time_limit, time_limit * 0.75, time_limit / 2) if time_limit else ():
         counted[f" within {limit:g} s"] = sheet.correct & ~(sheet.seconds > limit)
-    reached = {}
+    reached: dict[str, Flags] = {}
     for condition, counts in counted.items():
         in_a_row = streaks(counts)
         reached |= {f"{length} in a row{condition}": in_a_row >= length for length in lengths}

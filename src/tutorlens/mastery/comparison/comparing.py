@@ -19,7 +19,14 @@ from tutorlens.mastery.comparison.labels import SOURCES, Labelled, label_runs, s
 from tutorlens.mastery.comparison.ours import default_rule
 from tutorlens.mastery.comparison.result import CompareResult
 from tutorlens.mastery.comparison.scoring import Classes, Score, figures, summarise
-from tutorlens.mastery.comparison.switching import Fared, Named, changes, current_rule, describe
+from tutorlens.mastery.comparison.switching import (
+    Fared,
+    Named,
+    changes,
+    current_rule,
+    describe,
+    ended_at,
+)
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.default.stored import Standard
 from tutorlens.mastery.rule import Rule
@@ -134,8 +141,8 @@ def _cut_off(rule: Rule | None, horizon: int) -> Iterator[str]:
         cap = max(len(topic.questions) for topic in rule.topics.values())
         if cap > horizon:
             yield (
-                f"The new rule may ask {cap} questions, and is stopped here at {horizon}. "
-                "Learners still undecided then count as held."
+                f"The new rule may ask {cap} questions, and is made to decide here at {horizon}, "
+                "so it looks a little shorter and less accurate than it is."
             )
 
 
@@ -223,6 +230,8 @@ class _Contest:
                     raise InputError(
                         f"The rule has no topic {topic!r}. Name the topics to compare with --topic."
                     )
+            if isinstance(rule, DefaultRule):
+                rule = ended_at(rule, self.labelled.horizon)
             trial = baselines.saved_rules(runs, {f"the {rule.kind} rule": rule})
         elif rule.rule == "streak":
             trial = baselines.streak(self.seen, [int(rule.numbers[0])])

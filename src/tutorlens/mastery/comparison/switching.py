@@ -10,6 +10,8 @@ import numpy as np
 
 from tutorlens.errors import InputError
 from tutorlens.mastery.comparison.scoring import Classes, figures
+from tutorlens.mastery.default.evidence import PAUSE_FACTOR, PAUSE_SECONDS
+from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.rates import Z, share_interval
 from tutorlens.mastery.rule import Rule
 from tutorlens.mastery.rule_file import as_rule
@@ -45,6 +47,16 @@ def current_rule(given: Rule | str | os.PathLike[str]) -> Named | Rule:
             "on the past, then the threshold), or a rule's file."
         )
     return Named(name, numbers)
+
+
+def ended_at(rule: DefaultRule, horizon: int) -> DefaultRule:
+    """The rule with its last question's threshold brought forward to the horizon."""
+    topics = {}
+    for name, topic in rule.topics.items():
+        *early, last = topic.questions[:horizon]
+        last = last.model_copy(update={"pass_at": topic.questions[-1].pass_at, "hold_below": None})
+        topics[name] = topic.model_copy(update={"questions": (*early, last)})
+    return DefaultRule(standard=rule.standard, asked=rule.asked, topics=topics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +99,7 @@ def changes(current: Fared, new: Fared, classes: Classes) -> dict[str, float]:
         "false_pass": more_passed[classes.below],
         "false_hold": -more_passed[classes.above],
     }
-    found = {}
+    found: dict[str, float] = {}
     for name, each in differences.items():
         # One imagined learner each way keeps a small class's interval from closing to a point.
         mean, spread = float(each.mean()), Z * (each.var() * len(each) + 2) ** 0.5 / len(each)
@@ -96,11 +108,12 @@ def changes(current: Fared, new: Fared, classes: Classes) -> dict[str, float]:
 
 
 def _minutes(sheet: Sheet, questions: Ints) -> Floats:
-    """Time spent answering. A missing time counts as a usual one, and a break as ten minutes."""
+    """Time spent answering. A missing time counts as a usual one, and a break is cut short."""
     logged = sheet.seconds[sheet.answered]
     if np.isnan(logged).all():
         return np.zeros(sheet.runs)
-    seconds = np.nan_to_num(sheet.seconds, nan=np.nanmedian(logged))
-    longest = max(600, 10 * np.nanmedian(logged))
+    usual = float(np.nanmedian(logged))
+    seconds = np.nan_to_num(sheet.seconds, nan=usual)
+    longest = max(PAUSE_SECONDS, PAUSE_FACTOR * usual)
     asked = np.arange(len(seconds))[:, None] < questions
     return (np.minimum(seconds, longest) * asked).sum(axis=0) / 60

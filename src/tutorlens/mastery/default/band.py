@@ -59,7 +59,11 @@ class Chain:
     """Rehearsed learners' log-odds, as a Markov chain between bins."""
 
     def __init__(self, log_odds: Floats, below: Flags, above: Flags, *, practice: bool) -> None:
-        self.log_odds, self.below, self.above, self.practice = log_odds, below, above, practice
+        self.log_odds, self.below, self.above = log_odds, below, above
+        # Where nearly everyone starts below the standard, holding them all at once would be free
+        # of error and of no use. So nobody is held until masters have begun to appear.
+        masters = above.sum(axis=1)
+        self.may_hold = (masters >= masters.max() / 4) & (not practice)
         self.cap, self.learners = log_odds.shape
         # Bins are spent on the learners about whom there is any doubt.
         low = np.maximum(log_odds.min(axis=1), -9)[:, None] - 0.01
@@ -90,10 +94,14 @@ class Chain:
             holding = hold_price[:, None] * self.share_above[position]
             last = position == self.cap - 1
             going_on = holding if last else 1 + cost @ self.steps[position].T
-            may_hold = last or not self.practice
-            otherwise = np.minimum(going_on, holding) if may_hold else going_on
-            upper[position] = _BINS - _best_prefix(((otherwise - passing) * mass)[:, ::-1])
-            held = _best_prefix((going_on - holding) * mass) * may_hold
+            # Before the cap, no decision goes against the more likely side.
+            edges = self.edges[position]
+            can_pass = (edges[:-1] >= 0) | last
+            can_hold = (edges[1:] <= 0) & self.may_hold[position]
+            otherwise = np.where(can_hold, np.minimum(going_on, holding), going_on)
+            gains = (otherwise - passing) * mass * can_pass
+            upper[position] = _BINS - _best_prefix(gains[:, ::-1])
+            held = _best_prefix((going_on - holding) * mass * can_hold)
             lower[position] = upper[position] if last else np.minimum(held, upper[position])
             cost = np.where(bins < lower[position, :, None], holding, going_on)
             cost = np.where(bins >= upper[position, :, None], passing, cost)

@@ -18,7 +18,7 @@ _BORROWED_SD = 0.4
 
 @dataclass(frozen=True)
 class _Unknown:
-    """A group of parameters: its normal prior, its limits, and about how much the log says of it."""
+    """A group of parameters: its normal prior, about how much the log says of it, its limits."""
 
     centre: Floats | list[float]
     spread: Floats | list[float] | float

@@ -6,6 +6,8 @@ and it meets the same items. Where the run ended early, the model carries it on 
 
 from dataclasses import dataclass, replace
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import map_coordinates
 
@@ -185,7 +187,7 @@ class _Levels:
         self, population: Population, standard: Standard, ease: Floats, slope: Floats, guess: Floats
     ) -> None:
         self.standard = standard
-        worth = np.ones((len(guess), 1))
+        worth: Any = np.ones((len(guess), 1))
         if standard.time_limit is not None:
             timing = population.timing
             assert timing is not None

@@ -52,7 +52,7 @@ def _log_times(sheet: Sheet) -> tuple[Flags, Floats]:
     timed = sheet.answered & ~np.isnan(sheet.seconds)
     if not timed.any():
         return timed, np.zeros(timed.shape)
-    usual = np.median(sheet.seconds[timed])
+    usual = float(np.median(sheet.seconds[timed]))
     timed &= sheet.seconds <= max(PAUSE_SECONDS, PAUSE_FACTOR * usual)
     return timed, np.log(np.where(timed, np.maximum(sheet.seconds, usual / 200), 1))
 

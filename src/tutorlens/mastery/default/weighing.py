@@ -38,7 +38,8 @@ def weigh(population: Population, rehearsal: Rehearsal, masters: Flags, learners
         memory, best = shorter, found
 
     sums = np.stack([remembered(one, memory) for one in evidence], axis=1)
-    questions, weights = [], np.zeros(3)
+    questions = []
+    weights: Floats = np.zeros(3)
     for position in range(cap):
         weights, _ = _logistic(sums[position], masters[position], weights)
         baseline, accuracy_weight, speed_weight = map(rounded, weights)

@@ -58,8 +58,9 @@ def blocks(result: CompareResult) -> Iterator[Block]:
     )
     yield (
         f"Rules saw the first {protocol['max_questions']} answers of {protocol['learners']:,} "
-        f"learners, were tuned on other learners, and were judged by {SOURCES[protocol['labels']]}: "
-        f"{protocol['below']:,} were below the margin and {protocol['above']:,} above. Error is the "
+        f"learners, were tuned on others, and were judged by {SOURCES[protocol['labels']]}: "
+        f"{protocol['below']:,} were below the margin and {protocol['above']:,} above. "
+        "Error is the "
         "mean of false passes and false holds. Those labels are noisy, so every rule's error is "
         "higher here than against learners' true levels. --json lists every setting tried."
     )
@@ -101,7 +102,7 @@ def switch_blocks(switch: Row, horizon: int) -> Iterator[Block]:
     yield Table(["", *(one["name"] for one in rules)], rows)
     yield (
         f"A learner who has not been passed by question {horizon} counts as held. A saved rule "
-        "that was fitted on these same learners looks a little better here than it will on new ones."
+        "fitted on these same learners looks a little better here than it will on new ones."
     )
 
 
