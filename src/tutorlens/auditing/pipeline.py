@@ -1,14 +1,14 @@
 """The audit: count the log, fit on a sample, score every shard, add the sums, draw findings."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tutorlens.auditing import stages
 from tutorlens.auditing.census import SAMPLE_ROWS, merge_censuses, sample_of, take_census
 from tutorlens.auditing.gathering import Gathering
 from tutorlens.auditing.result import AuditResult
-from tutorlens.auditing.settings import CALENDAR_SPLITS, Plan, Settings, Wish, make_plan, seconds_in
+from tutorlens.auditing.settings import CALENDAR_SPLITS, Settings, Wish, make_plan, seconds_in
 from tutorlens.auditing.splits import (
     MOST_SPLITS,
     distinct_labels,
@@ -16,14 +16,15 @@ from tutorlens.auditing.splits import (
     require_few_splits,
 )
 from tutorlens.auditing.tally import Tally
-from tutorlens.auditing.workers import Pending, Workers, local_workers
 from tutorlens.log.reading import read_log
-from tutorlens.log.shards import split_log
+from tutorlens.log.shards import shard_count, split_log
+from tutorlens.log.spreading import spread_log
 from tutorlens.policies.rewards import REWARDS
 from tutorlens.progress import Progress, silent
+from tutorlens.workers.cluster import cluster_workers
+from tutorlens.workers.tasks import Pending, Workers, on_each, shared
+from tutorlens.workers.threads import local_workers
 
-_SHARD_ROWS = 400_000
-_LEAST_ROWS_TO_SHARE = 20_000
 _TALLIES_AT_ONCE = 8
 
 
@@ -45,13 +46,15 @@ def audit(
     holdout: float = 0.2,
     resample: str = "learners",
     choices: bool = False,
+    reading: Mapping[str, Any] | None = None,
+    cluster: Any = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> AuditResult:
     """Estimate what other ways of choosing questions would have done.
 
     Args:
-        log: What `read_log` returned, or anything that it reads without options.
+        log: What `read_log` returned, or anything that it reads.
         method: `default`, or `paper` for the audit paper's.
         policies: Names such as `uniform` or `target:0.8`, or functions of a batch of `Histories`.
         rewards: Names such as `correct` or `gain`, or numeric columns. By default, all that the
@@ -68,6 +71,8 @@ def audit(
         holdout: The share of learners that the paper's method holds out.
         resample: `rows` gives the paper's own bootstrap, which is too narrow.
         choices: Keep each policy's probabilities, as the result's `choices`.
+        reading: Keywords of `read_log`, for a log that has not been read yet.
+        cluster: A Dask scheduler's address or a `Client`, whose workers then read and audit.
     """
     settings = Settings(
         method=method,
@@ -88,12 +93,18 @@ def audit(
         resample=resample,
         seed=seed,
     )
+    if cluster is not None:
+        with cluster_workers(cluster) as workers:
+            wanted = [*further_columns(settings.rewards, None), *([by] if by else [])]
+            spread = spread_log(workers, log, reading or {}, wanted=wanted, progress=progress)
+            gathering = audit_shards(
+                workers, spread.shards, settings, choices=choices, progress=progress
+            )
+        return gathering.result(spread.summary, spread.notes)
     progress("Reading the log", 0.0)
-    log = read_log(log)
-    rows = log.answers.height
+    log = read_log(log, **(reading or {}))
     with local_workers() as workers:
-        parts = -(-rows // (_SHARD_ROWS * workers.width)) * workers.width
-        shards = split_log(log, parts if rows > _LEAST_ROWS_TO_SHARE else 1)
+        shards = split_log(log, shard_count(log.answers.height, workers.width))
         gathering = audit_shards(
             workers, shards, settings, choices=choices, progress=progress, whole=log
         )
@@ -116,16 +127,13 @@ def audit_shards(
     whole: Any = None,
 ) -> Gathering:
     """`shards` are logs of whole learners, or pending ones. `whole` is their union, if at hand."""
-
-    def on_every_shard(task: Callable[..., Any], *arguments: Any) -> list[Any]:
-        pending = [workers.submit(task, shard, *arguments) for shard in shards]
-        return [one.result() for one in pending]
-
-    census = merge_censuses(on_every_shard(take_census))
-    plan = make_plan(settings, census)
+    census = merge_censuses(on_each(workers, take_census, shards))
+    gathering = Gathering(planned := make_plan(settings, census), choices=choices)
+    plan = shared(workers, planned)
     if settings.by:
-        require_few_splits(set().union(*on_every_shard(distinct_labels, plan)), settings.by)
-    arms = on_every_shard(randomised_arms) if "arm" in census.columns else []
+        labels = on_each(workers, distinct_labels, shards, plan)
+        require_few_splits(set().union(*labels), settings.by)
+    arms = on_each(workers, randomised_arms, shards) if "arm" in census.columns else []
     experiment = None not in arms and 1 < len(set().union(*arms)) <= MOST_SPLITS
 
     shares = census.sampled_shares(SAMPLE_ROWS)
@@ -138,7 +146,6 @@ def audit_shards(
     without_choice = workers.submit(stages.topics_without_choice, plan, sample)
     prepared_sample = workers.submit(stages.prepare, plan, method, sample)
 
-    gathering = Gathering(plan, choices=choices)
     skipped, topics = without_choice.result(), []
     for place, topic in enumerate(census.by_topic):
         if settings.top and place >= settings.top:
@@ -148,7 +155,7 @@ def audit_shards(
         else:
             topics.append(topic)
     # Any fault in the options or the machine shows here, even if no topic gets as far as fitting.
-    method.result()
+    workers.submit(bool, method).result()
     prepared = [
         prepared_sample if shard is sample else workers.submit(stages.prepare, plan, method, shard)
         for shard in shards
@@ -166,14 +173,14 @@ def audit_shards(
 
 def _audit_topics(
     workers: Workers,
-    plan: Plan,
+    plan: Pending,
     topics: Sequence[str],
     method: Pending,
     sample: Pending,
     shards: Sequence[Pending],
     wanted: tuple[bool, bool],
 ) -> Iterator[tuple[str, Mapping[str, Any] | str, Tally]]:
-    """Fit a few topics ahead of the one being scored, so that workers stay busy and few sums wait."""
+    """Fit a few topics ahead of the one being scored: workers stay busy, and few sums wait."""
     waiting, fitting = deque(topics), deque[tuple[str, Pending]]()
     while waiting or fitting:
         while waiting and len(fitting) < workers.width:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tutorlens.cli.log_options import LogSource, reads_log
-from tutorlens.cli.output import AsJson, Seed, progress_line, show
+from tutorlens.cli.output import AsJson, Cluster, Seed, progress_line, show
 
 app = typer.Typer()
 
@@ -65,6 +65,7 @@ def audit(
     choices: Annotated[
         Path | None, _option("FILE", "Write each policy's row,policy,item,probability.")
     ] = None,
+    cluster: Cluster = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -76,9 +77,10 @@ def audit(
         # As `python -m` would, so that a module beside the log can be named.
         sys.path.append(str(Path.cwd()))
     with progress_line() as progress:
-        progress("Reading the log", 0.0)
         result = pipeline.audit(
-            source.read(keep=pipeline.further_columns(reward or (), by)),
+            source.paths,
+            reading=source.reading(keep=pipeline.further_columns(reward or (), by)),
+            cluster=cluster,
             method=method,
             policies=policy or (),
             rewards=reward or (),

@@ -25,7 +25,10 @@ class LogSource:
     def read(self, keep: Iterable[str] = ()) -> "AnswerLog":
         from tutorlens.log.reading import read_log
 
-        return read_log(self.paths, keep=tuple(keep), **self.options)
+        return read_log(self.paths, **self.reading(keep))
+
+    def reading(self, keep: Iterable[str] = ()) -> dict[str, Any]:
+        return self.options | {"keep": tuple(keep)}
 
 
 def _choice(values: str, purpose: str) -> Any:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from tutorlens.cli.log_options import LogSource, reads_log
-from tutorlens.cli.output import AsJson, Seed, progress_line, show
+from tutorlens.cli.output import AsJson, Cluster, Seed, progress_line, show
 from tutorlens.errors import InputError
 
 app = typer.Typer()
@@ -81,13 +81,17 @@ def apply(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Save them as .csv or .parquet."),
     ] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """Give a rule's decision for each learner and topic of a log."""
     from tutorlens import mastery
 
     _keep_inputs(output, rule, *source.paths)
-    result = mastery.apply(mastery.load_rule(rule), source.read())
+    with progress_line() as progress:
+        result = mastery.apply(
+            rule, source.paths, reading=source.reading(), cluster=cluster, progress=progress
+        )
     if output:
         result.save(output)
     show(result, as_json=as_json)

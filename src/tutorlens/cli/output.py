@@ -11,6 +11,10 @@ from tutorlens.progress import Progress
 from tutorlens.results import Result
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the same result.")]
 
 

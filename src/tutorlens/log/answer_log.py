@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tutorlens.log.whole import ALL_HERE, Whole, union
+
 ROLES = ("practice", "study", "test")
 
 
@@ -101,7 +103,7 @@ class AnswerLog:
         )
         return np.frombuffer(digests, dtype="<u8").copy()
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, whole: Whole = ALL_HERE) -> dict[str, Any]:
         """The `log` part of every command's JSON.
 
         `rows` counts the input's rows that are used, so with `dropped` it makes up the input.
@@ -110,13 +112,25 @@ class AnswerLog:
         answers = self.answers
         counted = pl.col("correct").is_not_null()
         counted = counted & ~pl.col("copy") if self.has("copy") else counted
-        seconds = pl.col("response_time").filter(counted) if self.has("response_time") else None
-        figures = answers.select(
+        median = None
+        if self.has("response_time"):
+            median = whole.median(answers.select(pl.col("response_time").filter(counted))[:, 0])
+        counts = answers.select(
             rows=pl.col("row").n_unique() if self.has("copy") else pl.len(),
             learners=pl.col("learner").n_unique(),
-            items=pl.col("item").n_unique(),
-            topics=pl.col("topic").n_unique(),
-            accuracy=pl.col("correct").filter(counted).mean(),
-            median_response_time=None if seconds is None else seconds.median(),
+            right=pl.col("correct").filter(counted).sum(),
+            asked=counted.sum(),
         )
-        return figures.row(0, named=True) | {"dropped": dict(self.dropped)}
+        rows, learners, right, asked = whole.pooled(np.array(counts.row(0))).tolist()
+        items, topics = (
+            len(whole.pooled(answers[name].unique().to_list(), union)) for name in ("item", "topic")
+        )
+        return {
+            "rows": rows,
+            "learners": learners,
+            "items": items,
+            "topics": topics,
+            "accuracy": right / asked if asked else None,
+            "median_response_time": median,
+            "dropped": dict(self.dropped),
+        }

@@ -15,6 +15,7 @@ from tutorlens.log.cells import blanked, quoted
 from tutorlens.log.mapping import Plan
 from tutorlens.log.rows import EXTRA
 from tutorlens.log.values import ROLE
+from tutorlens.log.whole import Whole
 
 _COARSE_TIES = 0.2
 """A clock that gives this share of different answers the same time cannot tell them apart."""
@@ -23,23 +24,25 @@ Columns = dict[str, pl.Series]
 """A table that is rearranged column by column, so that memory never holds it twice."""
 
 
-def in_order(columns: Columns, tally: Tally, plan: Plan) -> Columns:
+def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> Columns:
     """Sort and clean `columns` in place. Labels become enums."""
     _keep(columns, columns["topic"].is_not_null(), tally, "no topic")
     if "answer_id" in columns:
         voided = columns["answer_id"].is_in(list(tally.voided)).fill_null(False)
         _keep(columns, ~voided, tally, "voided")
-        ids = columns.pop("answer_id")
-        _keep(columns, ids.is_null() | ids.is_first_distinct(), tally, "repeated row")
+        first = _select(columns, pl.struct("learner", "answer_id").is_first_distinct())
+        _keep(columns, columns.pop("answer_id").is_null() | first, tally, "repeated row")
     columns["learner"] = as_enum(columns["learner"])
     _take(columns, _by_learner(columns["learner"].to_physical().to_numpy()))
+    numbered = "order" in columns and not whole.pooled(columns["order"].has_nulls(), any)
     if "time" in columns and columns["time"].has_nulls():
-        _place_untimed(columns, tally)
+        _place_untimed(columns, tally, numbered)
     if "order" in columns and "time" not in columns:
         _keep(columns, columns["order"].is_not_null(), tally, "no time")
     if clock := next((name for name in ("time", "order") if name in columns), None):
-        _settle_ties(columns, clock, tally, plan, was_in_order=_sort_by_clock(columns, clock))
-    _mark_copies(columns, tally, plan)
+        was_in_order = _sort_by_clock(columns, clock)
+        _settle_ties(columns, clock, tally, plan, whole, was_in_order=was_in_order)
+    _mark_copies(columns, tally, plan, whole)
     if "unanswered" in columns:
         _mark_first_showings(columns, tally)
     if plan.stamps_answer and "time" in columns and "response_time" in columns:
@@ -105,11 +108,11 @@ def _by_learner(codes: NDArray[np.unsignedinteger]) -> NDArray[np.uint32] | None
     return packed.astype(np.uint32)
 
 
-def _place_untimed(columns: Columns, tally: Tally) -> None:
+def _place_untimed(columns: Columns, tally: Tally, numbered: bool) -> None:
     """Where a learner's other rows are in order, a row without a time takes its neighbour's."""
     time = pl.col("time")
     filled = time.forward_fill().backward_fill()
-    if "order" in columns and not columns["order"].has_nulls():
+    if numbered:
         placed = filled.over("learner", order_by="order")
     else:
         placed = pl.when((filled.diff() >= 0).all()).then(filled).otherwise(time).over("learner")
@@ -134,13 +137,13 @@ def _sort_by_clock(columns: Columns, clock: str) -> bool:
 
 
 def _settle_ties(
-    columns: Columns, clock: str, tally: Tally, plan: Plan, *, was_in_order: bool
+    columns: Columns, clock: str, tally: Tally, plan: Plan, whole: Whole, *, was_in_order: bool
 ) -> None:
     """Order a learner's answers that share a time, and drop those that are the same answer."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
     follows = np.zeros(len(when) + 1, bool)
     follows[1:-1] = (when[1:] == when[:-1]) & (learner[1:] == learner[:-1])
-    if not follows.any():
+    if not whole.pooled(follows.any(), any):
         return
     places = np.flatnonzero(follows[1:] | follows[:-1]).astype(np.uint32)
     content = [name for name in columns if name != "row" and not name.startswith(EXTRA)]
@@ -152,11 +155,14 @@ def _settle_ties(
     different = ties.select(
         pl.struct(pl.selectors.exclude("row", "place", "repeat", "topic")).n_unique()
     ).item()
-    in_minutes = clock == "time" and not np.any(when[:1000] % 60) and not np.any(when % 60)
-    coarse = in_minutes or different - ties["tie"][-1] > _COARSE_TIES * (len(when) - repeats)
+    in_seconds = clock != "time" or np.any(when[:1000] % 60) or np.any(when % 60)
+    in_seconds, tied, answers = whole.pooled(
+        np.array([in_seconds, different - ties["tie"].n_unique(), len(when) - repeats])
+    )
+    coarse = not in_seconds or tied > _COARSE_TIES * answers
     del learner, when
     keys: list[str | pl.Expr] = ["tie"]
-    if clock == "order" and coarse and not was_in_order:
+    if clock == "order" and coarse and not whole.pooled(was_in_order, all):
         raise InputError(
             f"Column {quoted(plan.recipes['order'])} gives many of a learner's answers the same "
             "number, so it is not their order. Add --column order= to take the rows as they come."
@@ -193,7 +199,7 @@ def _settle_ties(
     _keep(columns, pl.Series(first), tally, "repeated row")
 
 
-def _mark_copies(columns: Columns, tally: Tally, plan: Plan) -> None:
+def _mark_copies(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> None:
     """The rows of one answer tie, and so have come to follow one another."""
     same = ["row"] if plan.topic_separator else []
     same += ["order"] if plan.layout.row_per_topic and "order" in columns else []
@@ -201,7 +207,7 @@ def _mark_copies(columns: Columns, tally: Tally, plan: Plan) -> None:
         again = pl.any_horizontal(pl.col(name).diff() == 0 for name in same).fill_null(False)
         for name in ("learner", "item"):
             again &= pl.col(name) == pl.col(name).shift()
-        if (copy := _select(columns, again)).any():
+        if whole.pooled((copy := _select(columns, again)).any(), any):
             columns["copy"] = copy
             first_of_several = ~copy & copy.shift(-1, fill_value=False)
             tally.noted["count in more than one topic"] += int(first_of_several.sum())

@@ -45,16 +45,25 @@ class ParsedRows:
 
 
 def parse_sources(
-    sources: Sequence[Any], options: ReadOptions, *, found: frozenset[Path] = frozenset()
+    sources: Sequence[Any],
+    options: ReadOptions,
+    *,
+    found: frozenset[Path] = frozenset(),
+    rows: range | None = None,
 ) -> ParsedRows:
-    """Parse paths or frames. Those `found` in a folder are passed over if they are not logs."""
+    """Parse paths or frames. Those `found` in a folder are passed over if they are not logs.
+
+    `rows` picks part of a Parquet file. If it is empty, only headers are read.
+    """
     refusals: list[tuple[Path, NotALog]] = []
     lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
     with ThreadPoolExecutor(_THREADS) as threads:
         reader = _Reader(options, sources, threads)
         for source in sources:
             try:
-                with opened(source, options) as table:
+                with opened(source, options, rows) as table:
+                    if rows == range(0):
+                        table = replace(table, batches=lambda _wanted: iter(()))
                     reader.read(source, table)
             except NotALog as refusal:
                 if not isinstance(source, Path) or not (source in found or source.name in lookups):

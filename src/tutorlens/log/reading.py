@@ -8,6 +8,8 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from tutorlens.log.options import ReadOptions
 from tutorlens.log.parsing import ParsedRows, parse_sources
 from tutorlens.log.rows import EXTRA
 from tutorlens.log.settling import check_selections, joined, settled
+from tutorlens.log.whole import ALL_HERE, Whole
 
 _FIRST = ("row", "learner", "topic", "item", "role", "correct")
 
@@ -70,15 +73,21 @@ def read_log(
     )
     if isinstance(source, AnswerLog):
         return _as_read(source, options)
+    given = named_sources(source)
+    sources, found = expanded(given)
+    parsed = parse_sources(sources, options, found=found)
+    return assemble(parsed, options, [str(one) for one in given if isinstance(one, Path)])
+
+
+def named_sources(source: Any) -> list[Any]:
+    """The paths and frames that `source` stands for."""
     several = source if isinstance(source, list | tuple) else [source]
     given = [
         Path(one).expanduser() if isinstance(one, str | os.PathLike) else one for one in several
     ]
     if not given:
         raise InputError("No log was given. Name a file or a folder.")
-    sources, found = expanded(given)
-    parsed = parse_sources(sources, options, found=found)
-    return assemble(parsed, options, [str(one) for one in given if isinstance(one, Path)])
+    return given
 
 
 def expanded(given: Iterable[Any]) -> tuple[list[Any], frozenset[Path]]:
@@ -95,27 +104,37 @@ def expanded(given: Iterable[Any]) -> tuple[list[Any], frozenset[Path]]:
     return list(sources.values()), frozenset(found)
 
 
-def assemble(parsed: ParsedRows, options: ReadOptions, given: Iterable[str] = ()) -> AnswerLog:
+def assemble(
+    parsed: ParsedRows, options: ReadOptions, given: Iterable[str] = (), whole: Whole = ALL_HERE
+) -> AnswerLog:
     """Finish rows that hold whole learners. This uses up `parsed.frames`, to save memory."""
     plan, tally, given = parsed.plan, parsed.tally, tuple(given)
     name = given[0] if len(given) == 1 else "The log" if given else FRAME
     if plan is None or not tally.rows:
         raise InputError(f"{name} has a header and no rows. Export the log again.")
-    if any(frame.height for frame in parsed.frames) or "excluded" in " ".join(tally.dropped):
+    rows = whole.pooled(sum(frame.height for frame in parsed.frames))
+    if rows or "excluded" in " ".join(tally.dropped):
         check_selections(tally, plan, options)
     answers = joined(parsed.frames)
     parsed.frames.clear()
-    _refuse_empty(answers.height, name, tally)
-    answers, notes = settled(answers, tally, plan)
+    _refuse_empty(rows, name, tally)
+    answers, notes = settled(answers, tally, plan, whole)
     columns = answers.to_dict()
     del answers
-    in_order(columns, tally, plan)
-    _refuse_empty(len(columns["row"]), name, tally)
-    _fill_gaps(columns, tally)
+    own = Tally(voided=tally.voided)
+    in_order(columns, own, plan, whole)
+    _fill_gaps(columns, own)
+    rows, dropped, noted, items = whole.pooled(
+        (len(columns["row"]), own.dropped, own.noted, columns["item"].n_unique()),
+        lambda shares: [reduce(add, figure) for figure in zip(*shares, strict=True)],
+    )
+    tally.add(Tally(dropped=dropped, noted=noted))
+    _refuse_empty(rows, name, tally)
     extra = {name.removeprefix(EXTRA): columns[name] for name in columns if name.startswith(EXTRA)}
     ours = dict.fromkeys(name for name in (*_FIRST, *OURS, "copy") if name in columns)
     answers = pl.DataFrame({name: columns.pop(name).rechunk() for name in ours})
-    _refuse_huge_topics(answers)
+    if items > limits.ITEMS_IN_TOPIC:
+        _refuse_huge_topics(answers, whole)
     counted = [
         f"{count:,} of the rows {what}." for what, count in sorted(tally.noted.items()) if count
     ]
@@ -178,13 +197,16 @@ def _refuse_empty(rows: int, name: str, tally: Tally) -> None:
         )
 
 
-def _refuse_huge_topics(answers: pl.DataFrame) -> None:
-    if len(answers["item"].dtype.categories) > limits.ITEMS_IN_TOPIC:  # type: ignore[attr-defined]
-        sizes = answers.group_by("topic").agg(pl.col("item").n_unique())
-        topic, items = sizes.sort("item").row(-1)
-        if items > limits.ITEMS_IN_TOPIC:
-            raise InputError(
-                f"Topic {quoted(topic)} has {items:,} items, past the limit of "
-                f"{limits.ITEMS_IN_TOPIC:,}. Name a column of templates with --column item=COLUMN, "
-                "or one of smaller pools with --column topic=COLUMN."
-            )
+def _refuse_huge_topics(answers: pl.DataFrame, whole: Whole) -> None:
+    topic, items = whole.pooled(answers.select("topic", "item").unique().cast(pl.String), _largest)
+    if items > limits.ITEMS_IN_TOPIC:
+        raise InputError(
+            f"Topic {quoted(topic)} has {items:,} items, past the limit of "
+            f"{limits.ITEMS_IN_TOPIC:,}. Name a column of templates with --column item=COLUMN, "
+            "or one of smaller pools with --column topic=COLUMN."
+        )
+
+
+def _largest(pairs: list[pl.DataFrame]) -> tuple[Any, ...]:
+    sizes = pl.concat(pairs).group_by("topic").agg(pl.col("item").n_unique())
+    return sizes.sort("item", "topic").row(-1)

@@ -12,6 +12,7 @@ from tutorlens.log.mapping import Plan
 from tutorlens.log.options import SECONDS_IN, ReadOptions, option
 from tutorlens.log.rows import EXTRA
 from tutorlens.log.values import TEST_WORDS
+from tutorlens.log.whole import Whole, union
 
 ONE_TOPIC = "all"
 LONGEST_RESPONSE = 3_600.0
@@ -52,15 +53,18 @@ def check_selections(tally: Tally, plan: Plan, options: ReadOptions) -> None:
                 )
 
 
-def settled(answers: pl.DataFrame, tally: Tally, plan: Plan) -> tuple[pl.DataFrame, list[str]]:
+def settled(
+    answers: pl.DataFrame, tally: Tally, plan: Plan, whole: Whole
+) -> tuple[pl.DataFrame, list[str]]:
     """The rows with final units and no empty column, and notes on what was decided."""
     notes = list(_unmarked_tests(tally))
     if "response_time" in answers.columns:
-        answers = answers.with_columns(_response_times(answers["response_time"], plan))
-    answers = _one_clock(answers, plan, notes)
+        answers = answers.with_columns(_response_times(answers["response_time"], plan, whole))
+    answers = _one_clock(answers, plan, notes, whole)
+    filled = _filled(answers, whole)
     for name in answers.columns:
         is_optional = name != "correct" and not name.startswith(EXTRA)
-        if is_optional and answers[name].null_count() == answers.height:
+        if is_optional and name not in filled:
             answers = answers.drop(name)
             if name in plan.recipes and name not in ("order", "answer_id"):
                 notes.append(f"Column {quoted(plan.recipes[name])} has no usable {name}.")
@@ -69,25 +73,29 @@ def settled(answers: pl.DataFrame, tally: Tally, plan: Plan) -> tuple[pl.DataFra
     return answers, notes
 
 
-def _response_times(seconds: pl.Series, plan: Plan) -> pl.Series:
+def _filled(answers: pl.DataFrame, whole: Whole) -> set[str]:
+    return whole.pooled([column.name for column in answers if column.count()], union)
+
+
+def _response_times(seconds: pl.Series, plan: Plan, whole: Whole) -> pl.Series:
     seconds = blanked(seconds, seconds <= 0)
     slow = int((seconds > _LONGEST_USUAL_RESPONSE).sum())
-    if plan.response_unit is None and slow > seconds.count() / 2:
+    if plan.response_unit is None and whole.pooled(2 * slow - seconds.count()) > 0:
         raise InputError(
             f"Column {quoted(plan.recipes.get('response_time', 'response_time'))} has a median of "
-            f"{seconds.median():,.0f}, which looks like milliseconds. "  # type: ignore[str-bytes-safe]
+            f"{whole.median(seconds):,.0f}, which looks like milliseconds. "
             "Add --response-unit ms, or --response-unit s if it really is seconds."
         )
     return blanked(seconds, seconds > LONGEST_RESPONSE)
 
 
-def _one_clock(answers: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
+def _one_clock(answers: pl.DataFrame, plan: Plan, notes: list[str], whole: Whole) -> pl.DataFrame:
     column = quoted(plan.recipes.get("time"))
     if "time_day_first" in answers.columns:
-        answers = answers.with_columns(time=_day_or_month_first(answers, column))
-    if "time_number" in answers.columns and answers["time_number"].count():
-        time = _seconds_from_numbers(answers, plan, notes)
-        if "time" in answers.columns and answers["time"].count():
+        answers = answers.with_columns(time=_day_or_month_first(answers, column, whole))
+    if "time_number" in answers.columns and "time_number" in (filled := _filled(answers, whole)):
+        time = _seconds_from_numbers(answers, plan, notes, whole)
+        if "time" in filled:
             if not time.drop_nulls().is_between(1e8, 1e10).all():
                 raise InputError(f"Column {column} mixes dates and numbers. Write all as dates.")
             time = time.fill_null(answers["time"])
@@ -95,10 +103,10 @@ def _one_clock(answers: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFr
     return answers.drop("time_day_first", "time_number", strict=False)
 
 
-def _day_or_month_first(answers: pl.DataFrame, column: str) -> pl.Series:
+def _day_or_month_first(answers: pl.DataFrame, column: str, whole: Whole) -> pl.Series:
     month_first, day_first = answers["time"], answers["time_day_first"]
-    only_month = (month_first.is_not_null() & day_first.is_null()).any()
-    only_day = (day_first.is_not_null() & month_first.is_null()).any()
+    only_month = whole.pooled((month_first.is_not_null() & day_first.is_null()).any(), any)
+    only_day = whole.pooled((day_first.is_not_null() & month_first.is_null()).any(), any)
     if only_month and only_day:
         raise InputError(
             f"Column {column} has dates with the day first and others with the month first. "
@@ -106,10 +114,10 @@ def _day_or_month_first(answers: pl.DataFrame, column: str) -> pl.Series:
         )
     if only_month or only_day:
         return month_first if only_month else day_first
-    place = (month_first != day_first).arg_true().first() or 0
+    either = answers.filter(month_first != day_first).select("row", "time_day_first", "time")
+    _, *readings = whole.pooled(either.head(1), _in_input_order).row(0)
     one, other = (
-        f"{datetime.fromtimestamp(reading[place], UTC):%d %B %Y}".lstrip("0")  # type: ignore[index]
-        for reading in (day_first, month_first)
+        f"{datetime.fromtimestamp(reading, UTC):%d %B %Y}".lstrip("0") for reading in readings
     )
     raise InputError(
         f"The dates in column {column} can be read two ways: one is {one} or {other}. "
@@ -117,10 +125,17 @@ def _day_or_month_first(answers: pl.DataFrame, column: str) -> pl.Series:
     )
 
 
-def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.Series:
+def _in_input_order(shares: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(shares).sort("row", maintain_order=True)
+
+
+def _seconds_from_numbers(
+    answers: pl.DataFrame, plan: Plan, notes: list[str], whole: Whole
+) -> pl.Series:
     numbers, name = answers["time_number"], str(plan.recipes["time"])
-    known = numbers.drop_nulls()
-    sample = known.gather_every(max(1, len(known) // 10_000)).sort()
+    stride = max(1, whole.pooled(numbers.count()) // 10_000)
+    chosen = answers["row"].hash() % stride == 0
+    sample = whole.pooled(numbers.filter(chosen).drop_nulls(), pl.concat).sort()
     early, late = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
     unit = plan.time_unit
     if unit is None:
@@ -128,7 +143,7 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
             if low < early <= late < high:
                 digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
                 dates = digits.str.to_datetime(pattern, strict=False)
-                if dates.count() == len(known):
+                if whole.pooled(dates.count() == numbers.count(), all):
                     return divided(dates.dt.epoch("us"), 1e6)
         if _SPREADSHEET_DAYS[0] < sample[0] <= sample[-1] < _SPREADSHEET_DAYS[1]:
             unit = "days"
@@ -137,7 +152,7 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
             if 4.7e8 < early * SECONDS_IN[one] <= late * SECONDS_IN[one] < 4.1e9:
                 unit, numbers = one, blanked(numbers, numbers <= 0)
     if unit is None:
-        _refuse_unclear_clock(answers, name)
+        _refuse_unclear_clock(answers, name, whole)
         notes.append(
             f"Column {quoted(name)} holds numbers that are not dates. They were taken as seconds; "
             "--time-unit says otherwise."
@@ -148,9 +163,10 @@ def _seconds_from_numbers(answers: pl.DataFrame, plan: Plan, notes: list[str]) -
     return divided(numbers, round(1 / SECONDS_IN[unit or "s"]))
 
 
-def _refuse_unclear_clock(answers: pl.DataFrame, name: str) -> None:
+def _refuse_unclear_clock(answers: pl.DataFrame, name: str, whole: Whole) -> None:
     """Small numbers may be a clock that starts at zero, or how long each answer took."""
-    time, first = pl.col("time_number"), answers.head(200_000)
+    time, start = pl.col("time_number"), whole.pooled(answers["row"].head(1), pl.concat).min()
+    first = whole.pooled(answers.filter(pl.col("row") < start + 200_000), _in_input_order)
     if "response_time" in answers.columns:
         gaps = first.sort("time_number").select(time.diff().over("learner")).to_series()
         gap, response = gaps.median(), first["response_time"].median()

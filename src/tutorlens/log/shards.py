@@ -10,6 +10,14 @@ from numpy.typing import NDArray
 
 from tutorlens.log.answer_log import AnswerLog
 
+SHARD_ROWS = 400_000
+LEAST_ROWS_TO_SHARE = 20_000
+
+
+def shard_count(rows: int, width: int) -> int:
+    """Enough to bound each task's memory, and to give each of `width` workers as many."""
+    return -(-rows // (SHARD_ROWS * width)) * width if rows > LEAST_ROWS_TO_SHARE else 1
+
 
 def split_log(log: AnswerLog, parts: int) -> list[AnswerLog]:
     """About equal runs of whole learners. The first carries the log's counts and notes."""

@@ -1,7 +1,7 @@
 """A rule's decisions for a whole log."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,17 @@ from tutorlens.errors import InputError
 from tutorlens.files import whole_file
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.reading import read_log
+from tutorlens.log.spreading import spread_log
+from tutorlens.log.whole import union
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.rule import Rule
 from tutorlens.mastery.rule_file import as_rule
-from tutorlens.mastery.runs import Runs, practice_runs
+from tutorlens.mastery.runs import NO_PRACTICE, Runs
 from tutorlens.mastery.state import DECISIONS
+from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
+from tutorlens.workers.cluster import cluster_workers
+from tutorlens.workers.tasks import on_each, shared
 
 _NO_TOPIC = "all"
 """The topic of a log that has no topic column."""
@@ -62,43 +67,85 @@ class ApplyResult(Result):
         }
 
 
-def apply(rule: Rule | str | os.PathLike[str], log: Any) -> ApplyResult:
-    """What `rule.start` and `rule.step` decide for each learner and topic of a log."""
-    rule, log = as_rule(rule), read_log(log)
-    every_run = named_for(rule, practice_runs(log))
+def apply(
+    rule: Rule | str | os.PathLike[str],
+    log: Any,
+    *,
+    reading: Mapping[str, Any] | None = None,
+    cluster: Any = None,
+    progress: Progress = silent,
+) -> ApplyResult:
+    """What `rule.start` and `rule.step` decide for each learner and topic of a log.
+
+    - `reading`: keywords of `read_log`, for a log that has not been read yet.
+    - `cluster`: a Dask scheduler's address or a `Client`, whose workers then read and decide.
+    """
+    rule = as_rule(rule)
+    if cluster is None:
+        log = read_log(log, **(reading or {}))
+        return _result(rule, [_decide(log, rule, log.names("topic"))], log.summary(), log.notes)
+    with cluster_workers(cluster) as workers:
+        spread = spread_log(workers, log, reading or {}, progress=progress)
+        progress("Deciding", 0.7)
+        topics = sorted(union(on_each(workers, AnswerLog.names, spread.shards, "topic")))
+        parts = on_each(workers, _decide, spread.shards, shared(workers, rule), topics)
+    return _result(rule, parts, spread.summary, spread.notes)
+
+
+@dataclass(frozen=True)
+class _Decided:
+    """What a rule made of some whole learners."""
+
+    decisions: pl.DataFrame
+    lacking: list[str]
+    timed: bool
+    rows: tuple[int, int, int, int]  # all, practice, in the rule's topics, of unknown items
+
+
+def _decide(log: AnswerLog, rule: Rule, all_topics: Sequence[str]) -> _Decided:
+    every_run = Runs.of(log, pl.col("role") == "practice")
+    every_run = named_for(rule, every_run) if len(all_topics) == 1 else every_run
     runs = _covered(rule, every_run)
-    lacking = [name for name in every_run.by_topic() if not rule.covers(name)]
-    notes = list(log.notes)
-    if lacking:
+    return _Decided(
+        _decisions(rule, log, runs),
+        [name for name in every_run.by_topic() if not rule.covers(name)],
+        runs.timed,
+        (log.answers.height, len(every_run.item), len(runs.item), unknown_items(rule, runs)),
+    )
+
+
+def _result(
+    rule: Rule, parts: Sequence[_Decided], log: Mapping[str, Any], reading_notes: Sequence[str]
+) -> ApplyResult:
+    rows, practice, covered, unknown = np.sum([part.rows for part in parts], axis=0).tolist()
+    if not practice:
+        raise InputError(NO_PRACTICE)
+    notes = list(reading_notes)
+    if lacking := sorted(union([part.lacking for part in parts])):
         problem = f"The rule lacks {len(lacking)} of the log's topics, such as {lacking[0]!r}"
-        if not len(runs.topic):
+        if not covered:
             raise InputError(
                 f"{problem}, and has none of them. Check --column topic=NAME, or refit."
             )
         notes.append(f"{problem}. They get no decision.")
 
-    decisions = _decisions(rule, log, runs)
+    decisions = pl.concat(part.decisions for part in parts)
+    if len(parts) > 1:
+        decisions = decisions.sort("learner", "topic")
     unused = {
-        "study or test row": log.answers.height - len(every_run.item),
-        "topic not in the rule": len(every_run.item) - len(runs.item),
-        "after the decision": len(runs.item) - int(decisions["questions"].cast(pl.Int64).sum()),
+        "study or test row": rows - practice,
+        "topic not in the rule": practice - covered,
+        "after the decision": covered - int(decisions["questions"].cast(pl.Int64).sum()),
     }
-    unknown = unknown_items(rule, runs)
     if unknown:
         notes.append(
-            f"{unknown:,} of {len(runs.item):,} answers are to items that the rule does not know, "
+            f"{unknown:,} of {covered:,} answers are to items that the rule does not know, "
             "which count as average items. The rule's error rates do not cover them."
         )
-    if isinstance(rule, DefaultRule) and not runs.timed and rule.uses_speed:
+    if isinstance(rule, DefaultRule) and not parts[0].timed and rule.uses_speed:
         notes.append("The log has no response times, and the rule's error rates assume them.")
     unused = {reason: count for reason, count in unused.items() if count}
-    return ApplyResult(decisions, unused, unknown, log.summary(), tuple(notes))
-
-
-def decide_shard(rule: Rule, log: AnswerLog) -> pl.DataFrame:
-    """`apply`'s decisions for some whole learners, perhaps none. Shards' frames concatenate."""
-    runs = named_for(rule, Runs.of(log, pl.col("role") == "practice"))
-    return _decisions(rule, log, _covered(rule, runs))
+    return ApplyResult(decisions, unused, unknown, log, tuple(notes))
 
 
 def named_for(rule: Rule, runs: Runs) -> Runs:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from tutorlens.errors import InputError
 from tutorlens.log.answer_log import AnswerLog
 
+NO_PRACTICE = "The log has no practice rows. Check --test, --study and its role column."
+
 
 @dataclass(frozen=True, eq=False)
 class Runs:
@@ -106,5 +108,5 @@ def practice_runs(log: AnswerLog) -> Runs:
     """What a mastery rule sees: study and test rows are not questions of the set."""
     runs = Runs.of(log, pl.col("role") == "practice")
     if not len(runs.topic):
-        raise InputError("The log has no practice rows. Check --test, --study and its role column.")
+        raise InputError(NO_PRACTICE)
     return runs

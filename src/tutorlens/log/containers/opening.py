@@ -43,13 +43,17 @@ def files_in(path: Path) -> list[Path]:
 
 
 @contextmanager
-def opened(source: Any, options: ReadOptions) -> Iterator[Table]:
-    """Open a path or a frame. Its batches can be read until the block ends."""
+def opened(source: Any, options: ReadOptions, rows: range | None = None) -> Iterator[Table]:
+    """Open a path or a frame. Its batches can be read until the block ends.
+
+    Of a Parquet file, only `rows` are read.
+    """
     name = str(source) if isinstance(source, Path) else FRAME
     try:
         with ExitStack() as stack:
             if isinstance(source, Path):
-                yield _file_table(name, stack.enter_context(source.open("rb")), options, stack)
+                file = stack.enter_context(source.open("rb"))
+                yield _file_table(name, file, options, stack, rows)
             else:
                 yield _frame_table(source)
     except FileNotFoundError:
@@ -61,7 +65,9 @@ def opened(source: Any, options: ReadOptions) -> Iterator[Table]:
         raise InputError(f"Cannot read {name}: {cause}. Check or export it again.") from None
 
 
-def _file_table(name: str, file: IO[bytes], options: ReadOptions, stack: ExitStack) -> Table:
+def _file_table(
+    name: str, file: IO[bytes], options: ReadOptions, stack: ExitStack, rows: range | None
+) -> Table:
     def start() -> bytes:
         first = file.read(4096)
         file.seek(0)
@@ -87,6 +93,8 @@ def _file_table(name: str, file: IO[bytes], options: ReadOptions, stack: ExitSta
         file = copied(gzip.GzipFile(fileobj=file), min(most, limits.UNPACKED_BYTES))
     if start().startswith(b"PAR1"):
         frame = pl.scan_parquet(file)
+        if rows is not None:
+            return lazy_table(name, _unnested(frame.slice(rows.start, len(rows))), rows.start + 1)
         limits.check_rows(frame.select(pl.len()).collect().item(), name)
         return lazy_table(name, _unnested(frame))
     if start().startswith(_WORKBOOK):

@@ -1,28 +1,17 @@
-"""Where the audit's tasks run: threads on this machine, or a Dask cluster."""
+"""Workers that are threads of this process."""
 
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from tutorlens.workers.tasks import Pending, Workers
+
 _MOST_THREADS = 8
-
-
-class Pending(Protocol):
-    def result(self) -> Any: ...
-
-
-class Workers(Protocol):
-    @property
-    def width(self) -> int:
-        """How many tasks run at once."""
-
-    def submit(self, task: Callable[..., Any], *arguments: Any) -> Pending:
-        """Start a task. Any argument that is itself pending is replaced by its result."""
 
 
 @dataclass(frozen=True)
