@@ -74,6 +74,12 @@ def test_a_part_that_lacks_a_column_is_not_passed_over(clean, saved, tmp_path):
         read_log(tmp_path)
 
 
+def test_a_note_in_the_folder_is_passed_over_when_columns_are_named(clean, is_clean, saved):
+    saved("Exported on Monday.", "notes.txt")
+    folder = saved(clean.rename({"learner": "who"}).write_csv()).parent
+    is_clean(read_log(folder, columns={"learner": "who"}))
+
+
 def test_a_partitioned_parquet_folder(clean, is_clean, tmp_path):
     for (topic,), part in clean.group_by("topic"):
         (tmp_path / f"topic={topic}").mkdir()
@@ -111,6 +117,11 @@ def test_another_encoding_is_asked_for_and_then_read(encoding, clean, is_clean, 
     with pytest.raises(InputError, match="--encoding"):
         read_log(path)
     is_clean(read_log(path, encoding=encoding))
+
+
+def test_half_a_character_in_json_is_not_fatal(saved):
+    records = [{"learner": 1, "item": item, "correct": 1} for item in ("\ud83d", "😀", "\\ud83d")]
+    assert read_log(saved(json.dumps(records))).answers["item"].to_list() == ["?", "😀", "\\ud83d"]
 
 
 def test_a_json_key_that_appears_late_is_read(saved):

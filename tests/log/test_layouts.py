@@ -109,6 +109,16 @@ def test_datashop_steps(saved):
     assert (table(log, "topic"), log.dropped) == ([("carry",)], {"excluded by --topic": 3})
 
 
+def test_datashop_steps_saved_again_with_commas(saved):
+    text = STEPS.replace('"', "").replace("|", ",").replace(",P,a,", ',P,"a, b",')
+    assert read_log(saved(text)).answers["item"][0] == "P / a, b"
+
+
+def test_whole_numbers_saved_with_decimal_commas(saved):
+    log = read_log(saved("user_id;item_asked_id;item_answered_id;options\n1;12;12,0;3,0\n"))
+    assert table(log, "correct", "options") == [(True, 3)]
+
+
 def test_kdd_cup_with_dates_to_the_minute(saved):
     log = read_log(
         saved(

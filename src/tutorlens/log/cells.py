@@ -112,7 +112,8 @@ def words(cells: pl.Series) -> pl.Series:
 
 def comparable(cells: pl.Series) -> pl.Series:
     """The form in which a cell is compared with the VALUE of a COLUMN=VALUE."""
-    return names(cells).str.to_lowercase().fill_null("").replace({"true": "1", "false": "0"})
+    text = names(cells).str.to_lowercase().str.replace(r"^([0-9]+),0$", "$1")
+    return text.fill_null("").replace({"true": "1", "false": "0"})
 
 
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ from tutorlens.log.order import fixed_order
 from tutorlens.log.reading import read_log
 from tutorlens.results import Result
 
-FEWEST_TO_AUDIT = 20
+FEWEST_TO_AUDIT = 30
 FEWEST_FOR_MASTERY = 50
 """Learners, below which `check` says that a question cannot be answered."""
 _ALMOST_ALL = 0.95

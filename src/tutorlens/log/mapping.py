@@ -162,10 +162,15 @@ def _asked_for(name: str, header: Sequence[str], options: ReadOptions) -> dict[s
                 raise NotALog(
                     f"{name} has no column {quoted(yours)} for --column {ours}. "
                     f"Its columns are {listed(header, 60)}.",
-                    missing=sum(not _resolve(one, header) for one in options.columns.values()),
+                    missing=sum(not _could_find(needed, header, options) for needed in NEEDED),
                 )
             asked[ours] = _resolve({"same" if compares else "join": parts}, header)
     return asked
+
+
+def _could_find(ours: str, header: Sequence[str], options: ReadOptions) -> bool:
+    source = options.columns.get(ours) or layout_of(header, options).columns.get(ours)
+    return bool(_resolve(source, header) if source else _candidates(ours, header, exact=False))
 
 
 def _resolve(source: Any, header: Sequence[str]) -> Recipe | None:

@@ -79,7 +79,7 @@ def option_count(cells: Coded) -> pl.Series:
     said = words(cells.values)
     listed = said.str.count_matches(r""""[^"]*"|'[^']*'|[^\s,\[\]{}][^,\[\]{}]*""")
     is_list = said.str.contains(r"^[\[{].*[\]}]$").fill_null(False)
-    count = listed.cast(pl.Float64).zip_with(is_list, numbers(said, "point"))
+    count = listed.cast(pl.Float64).zip_with(is_list, numbers(said, None, likely="comma"))
     usable = ((count % 1 == 0) & count.is_between(0, _MOST_OPTIONS)).fill_null(False)
     cells.refuse(
         said.is_not_null() & ~usable,

@@ -37,7 +37,7 @@ def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
     above, separator, cells = _find_header(lines, options)
     header = tidy_header(cells, name)
     header_line, skipped = lines[above], above + 1
-    quotes = layout_of(header, options).quotes or '"' in header_line
+    quotes = layout_of(header, options).quotes or separator != "\t" or '"' in header_line
     # Polars takes a space before a quotation mark for text, and one kind of line end only.
     strict_csv = not (quotes and f'{separator} "' in head) and not re.search(r"\r[^\n]", head)
 

@@ -46,7 +46,7 @@ class Layout:
     empty: str | None = None
     """What stands for no value."""
     quotes: bool = True
-    """Whether a quotation mark encloses a cell, or is a character like any other."""
+    """Between tabs, whether a quotation mark encloses a cell or is a character like any other."""
 
 
 OWN = Layout("tutorlens", "one answer a row")
