@@ -8,9 +8,11 @@ _MODULES = {
     "InputError": ".errors",
     "audit": ".auditing.pipeline",
     "check": ".log.checking",
+    "demo": ".demonstration",
     "mastery": ".mastery",
     "read_log": ".log.reading",
     "simulate": ".simulation.simulator",
+    "write_report": ".report.html.writing",
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_exports(__name__, _MODULES)

@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 
 from tutorlens.cli.log_options import LogSource, reads_log
-from tutorlens.cli.output import AsJson, Cluster, Seed, progress_line, show
+from tutorlens.cli.output import (
+    AsJson,
+    Cluster,
+    ReportFolder,
+    Seed,
+    progress_line,
+    show_with_report,
+)
 
 app = typer.Typer()
 
@@ -20,6 +27,7 @@ def _option(metavar: str, purpose: str) -> typer.models.OptionInfo:
 @reads_log
 def audit(
     source: LogSource,
+    output: ReportFolder = None,
     method: Annotated[str, _option("default|paper", "Ours, or the audit paper's.")] = "default",
     policy: Annotated[
         list[str] | None,
@@ -77,9 +85,13 @@ def audit(
         # As `python -m` would, so that a module beside the log can be named.
         sys.path.append(str(Path.cwd()))
     with progress_line() as progress:
+        keep, log = pipeline.further_columns(reward or (), by), None
+        if output and not cluster:
+            progress("Reading the log", 0.0)
+            log = source.read(keep)
         result = pipeline.audit(
-            source.paths,
-            reading=source.reading(keep=pipeline.further_columns(reward or (), by)),
+            log or source.paths,
+            reading=None if log else source.reading(keep=keep),
             cluster=cluster,
             method=method,
             policies=policy or (),
@@ -102,4 +114,4 @@ def audit(
     if choices is not None and result.choices is not None:
         with whole_file(choices) as draft:
             result.choices.write_csv(draft)
-    show(result, as_json=as_json)
+    show_with_report(result, output, log=log, as_json=as_json)

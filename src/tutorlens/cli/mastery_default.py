@@ -4,7 +4,15 @@ from typing import Annotated
 import typer
 
 from tutorlens.cli.log_options import LogSource, reads_log
-from tutorlens.cli.output import AsJson, Cluster, Seed, progress_line, show
+from tutorlens.cli.output import (
+    AsJson,
+    Cluster,
+    ReportFolder,
+    Seed,
+    progress_line,
+    show,
+    show_with_report,
+)
 from tutorlens.errors import InputError
 
 app = typer.Typer()
@@ -101,6 +109,7 @@ def apply(
 @reads_log
 def compare(
     source: LogSource,
+    output: ReportFolder = None,
     accuracy: Accuracy = None,
     score: Score = None,
     time_limit: TimeLimit = None,
@@ -134,8 +143,9 @@ def compare(
     from tutorlens import mastery
 
     with progress_line() as progress:
+        log = source.read()
         result = mastery.compare(
-            source.read(),
+            log,
             accuracy=accuracy,
             score=score,
             time_limit=time_limit,
@@ -149,7 +159,7 @@ def compare(
             seed=seed,
             progress=progress,
         )
-    show(result, as_json=as_json)
+    show_with_report(result, output, log=log, as_json=as_json)
 
 
 def _keep_inputs(output: Path | None, *inputs: Path) -> None:

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -18,8 +19,39 @@ Cluster = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the same result.")]
 
 
+def _usable_folder(folder: Path | None) -> Path | None:
+    if folder is not None:
+        from tutorlens.report.html.folder import require_folder
+
+        require_folder(folder)
+    return folder
+
+
+ReportFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="DIR",
+        help="Write a report there: one HTML file, with its tables as CSV and JSON.",
+        callback=_usable_folder,
+    ),
+]
+
+
 def show(result: Result, *, as_json: bool) -> None:
     typer.echo(result.to_json() if as_json else repr(result))
+
+
+def show_with_report(result: Result, folder: Path | None, *, log: Any, as_json: bool) -> None:
+    if folder is None:
+        return show(result, as_json=as_json)
+    from tutorlens.report.display import printable
+    from tutorlens.report.html.writing import write_report
+
+    page = write_report(result, folder, log=log)
+    show(result, as_json=as_json)
+    return typer.echo(f"\nThe report is {printable(str(page))}", err=as_json)
 
 
 @contextmanager

@@ -17,5 +17,12 @@ class Table:
     """How many leading columns are names. The rest are figures, and align right."""
 
 
-Block = str | Heading | Table
+@dataclass(frozen=True)
+class Command:
+    """To be pasted, so it is never wrapped."""
+
+    text: str
+
+
+Block = str | Heading | Table | Command
 """A plain string is a paragraph."""

@@ -6,20 +6,25 @@ import io
 import re
 import shutil
 from collections.abc import Iterable
+from types import ModuleType
 
 from rich import box
 from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
 
-from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.results import Result
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
+def _view_of(result: Result) -> ModuleType:
+    return importlib.import_module(f"tutorlens.report.views.{result.view}")
+
+
 def blocks_of(result: Result) -> Iterable[Block]:
-    return importlib.import_module(f"tutorlens.report.views.{result.view}").blocks(result)
+    return _view_of(result).blocks(result)
 
 
 def printable(text: str) -> str:
@@ -36,6 +41,9 @@ def as_text(result: Result) -> str:
             console.print(Text(f"{title}\n{'=' * min(len(title), console.width)}"))
         elif isinstance(block, Table):
             console.print(_terminal_table(block))
+        elif isinstance(block, Command):
+            for line in block.text.split("\n"):
+                console.print(Text(f"  {printable(line)}"), soft_wrap=True)
         else:
             console.print(Text(printable(block)))
         console.print()
@@ -56,12 +64,17 @@ def _terminal_table(table: Table) -> rich_table.Table:
 
 
 def as_html(result: Result) -> str:
+    """A view with charts to show has an `html` function of its own."""
+    if own := getattr(_view_of(result), "html", None):
+        return own(result)
     return "\n".join(block_html(block) for block in blocks_of(result))
 
 
 def block_html(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h3>{html.escape(block.text)}</h3>"
+    if isinstance(block, Command):
+        return f"<pre>{html.escape(block.text)}</pre>"
     if isinstance(block, str):
         return f"<p>{html.escape(block)}</p>"
 

@@ -69,6 +69,13 @@ def blocks(result: CompareResult) -> Iterator[Block]:
     yield from result.notes
 
 
+def html(result: CompareResult) -> str:
+    from tutorlens.report.html.drawing import as_fragment
+    from tutorlens.report.html.mastery_page import answer_page
+
+    return as_fragment(answer_page(result))
+
+
 def headline(result: CompareResult) -> str:
     streak = result.best_streak
     ours = next(row for row in result.summary if row["rule"] == "default")

@@ -1,0 +1,206 @@
+"""What to do, how sure that is, and what the log cannot tell. It restates verdicts, and makes none.
+
+Only a measure of learning can speak for a policy: easy questions raise accuracy, now and when the
+item returns, whatever they teach.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tutorlens.auditing.result import AuditResult, Record
+from tutorlens.auditing.stages import FIXED_ORDER
+from tutorlens.auditing.verdicts import LEAST_LEARNERS
+from tutorlens.report.wording import counted, joined, policy_title, pooled
+
+LEARNING = ("gain", "next_probe")
+_UNWELCOME = {"correct": "lower", "score": "lower", "continued": "lower", "log_time": "higher"}
+_MOST_REASONS = 5
+
+
+@dataclass(frozen=True)
+class Advice:
+    headline: str
+    do: Sequence[str]
+    sure: Sequence[str]
+    cannot: Sequence[str]
+    recommended: str | None = None
+    """The policy that is worth a trial."""
+    offers_mastery: bool = False
+
+
+def advise(result: AuditResult) -> Advice:
+    findings = pooled(result.findings)
+    if not findings:
+        return _without_findings(result)
+    sure, cannot = list(_how_sure(result, findings)), list(_limits(result, findings))
+    settled = [one for one in findings if one["verdict"] != "unknown"]
+    if result.settings["method"] == "paper":
+        do = [
+            "The paper's method cannot see a tutor that reacts to a learner's history with an "
+            "item, so its ranges can be narrow and wrong. Run the audit again without "
+            "--method paper before you change anything.",
+            *(one["sentence"] for one in settled if one["reward"] == findings[0]["reward"]),
+        ]
+        return Advice(
+            "Compare these figures with the paper, but do not act on them", do, sure, cannot
+        )
+    if not settled:
+        do = [
+            "Change nothing on this log's word. Every verdict is unknown.",
+            _to_settle(result, findings),
+        ]
+        return Advice(
+            "This log cannot tell whether another choice would do better", do, sure, cannot
+        )
+
+    learning = [one for one in settled if one["reward"] in LEARNING]
+    worse = {one["policy"]: one for one in learning if one["verdict"] == "lower"}
+    better = [one for one in learning if one["verdict"] == "higher" and one["policy"] not in worse]
+    better.sort(key=lambda one: (LEARNING.index(one["reward"]), -one["lift_low"]))
+    warnings = [*_against(list(worse.values())), *_only_easier(settled, better)]
+    if not better:
+        measured = any(one["reward"] in LEARNING for one in findings)
+        do = [
+            "No other way of choosing is shown to teach more. That does not prove the tutor best."
+            if measured
+            else "This audit has no fair measure of learning, so it recommends no change.",
+            *warnings,
+        ]
+        # A column of the user's own may be good when high or when low: they know, and we do not.
+        own = [one for one in settled if result.rewards[one["reward"]]["unit"] == "plain"]
+        do += [one["sentence"] for one in own[:_MOST_REASONS]]
+        headline = "Nothing here shows that another choice would teach more"
+        return Advice(headline, do, sure, cannot)
+
+    best = better[0]
+    name = _quoted(best["policy"])
+    do = [f"{best['sentence']} Try it on a random share of learners, and test both groups later."]
+    costs = [
+        one["sentence"]
+        for one in settled
+        if one["policy"] == best["policy"] and one["verdict"] == _UNWELCOME.get(one["reward"])
+    ]
+    if costs:
+        do.append(f"It has a price. {' '.join(costs)}")
+    others = dict.fromkeys(one["policy"] for one in better if one["policy"] != best["policy"])
+    if others:
+        do.append(f"Also worth a trial: {joined([_quoted(policy) for policy in others])}.")
+    headline = f"{name} may teach more, and is worth an A/B test"
+    return Advice(headline, [*do, *warnings], sure, cannot, recommended=best["policy"])
+
+
+def skipped_sentences(result: AuditResult) -> Iterator[str]:
+    by_reason: dict[str, list[Record]] = {}
+    for topic in result.skipped:
+        by_reason.setdefault(topic["reason"], []).append(topic)
+    for reason, topics in list(by_reason.items())[:_MOST_REASONS]:
+        names = joined([repr(topic["topic"]) for topic in topics], 3)
+        rows = counted(sum(topic["rows"] for topic in topics), "row")
+        yield f"Topic{'s' * (len(topics) > 1)} {names} ({rows}): {reason}."
+    if len(by_reason) > _MOST_REASONS:
+        yield f"{len(result.skipped):,} topics were not audited in all. The JSON gives each reason."
+
+
+def _quoted(policy: str) -> str:
+    return f'"{policy_title(policy)}"'
+
+
+def _without_findings(result: AuditResult) -> Advice:
+    reasons = {topic["reason"] for topic in result.skipped}
+    cannot = ["Whether another way of choosing questions would do better."]
+    if reasons == {FIXED_ORDER}:
+        return Advice(
+            "The questions come in a fixed order, so there is no choice to audit",
+            ["Use this log for mastery instead: it can show when a learner has answered enough."],
+            ["Learners get the same items in the same order, so nothing was estimated."],
+            [cannot[0] + " That takes a log in which the order varies between learners."],
+            offers_mastery=True,
+        )
+    do = list(skipped_sentences(result)) or ["No row has a value for the rewards asked for."]
+    sure = ["Nothing was estimated."]
+    return Advice(
+        "This log cannot be audited", do, sure, cannot, offers_mastery=FIXED_ORDER in reasons
+    )
+
+
+def _against(worse: Sequence[Record]) -> Iterator[str]:
+    if len(worse) == 1:
+        yield f"Avoid {_quoted(worse[0]['policy'])}. {worse[0]['sentence']}"
+    elif worse:
+        names = joined([_quoted(one["policy"]) for one in worse])
+        yield f"Avoid {names}: each would lower a measure of learning."
+
+
+def _only_easier(settled: Sequence[Record], better: Sequence[Record]) -> Iterator[str]:
+    taught = {one["policy"] for one in better}
+    easier = [
+        one
+        for one in settled
+        if (one["reward"], one["verdict"]) == ("correct", "higher") and one["policy"] not in taught
+    ]
+    if easier:
+        most = max(easier, key=lambda one: one["lift"])
+        yield (
+            f"{most['sentence']} That alone is no reason to switch: easy questions get more right "
+            "answers whatever they teach."
+        )
+
+
+def _to_settle(result: AuditResult, unknown: Sequence[Record]) -> str:
+    """What would turn some of these findings into verdicts."""
+    first = [one for one in unknown if one["reward"] == unknown[0]["reward"]]
+    needs = [one["learners_needed"] for one in first if one["learners_needed"]]
+    learners, label = first[0]["learners"], result.rewards[first[0]["reward"]]["label"]
+    if learners >= LEAST_LEARNERS or not needs:
+        return str(min(first, key=lambda one: one["learners_needed"] or float("inf"))["sentence"])
+    return (
+        f"The evidence comes from only {counted(learners, 'learner')}, and any verdict needs "
+        f"{LEAST_LEARNERS}."
+        + (
+            f" Settling {label} for every alternative would take about {max(needs):,} learners."
+            if max(needs) > LEAST_LEARNERS
+            else ""
+        )
+    )
+
+
+def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
+    settled = [one for one in findings if one["verdict"] != "unknown"]
+    rest = " The rest are unknown." if 0 < len(settled) < len(findings) else ""
+    yield (
+        f"The log settles {len(settled) or 'none'} of {counted(len(findings), 'comparison')} with "
+        f"today's tutor, from {counted(findings[0]['learners'], 'learner')}.{rest}"
+    )
+    if result.settings["method"] == "paper":
+        yield "Each range is a 95% interval, which allows for chance and not for a wrong model."
+    else:
+        yield (
+            "The true figure should lie in its range 19 times in 20. Ranges are wider for "
+            "questions that the tutor rarely asks."
+        )
+    if any(one["reward"] == "gain" for one in settled):
+        yield "Lasting learning comes from a model of memory fitted to this log, not from a test."
+    if any((topic.get("drift") or {}).get("changed") for topic in result.topics):
+        yield "The tutor seems to have changed during the log, and these findings mix both."
+
+
+def _limits(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
+    horizon = result.settings["horizon"]
+    changed = "one question" if horizon == 1 else f"up to {horizon} questions in a row"
+    yield (
+        "What a whole session under another way of choosing would do. Each figure is for "
+        f"changing {changed}, after the history as logged."
+    )
+    learning = [one for one in findings if one["reward"] in LEARNING]
+    if not learning:
+        yield "Whether anyone would learn more. That takes times and items that return, or probes."
+    elif all(one["verdict"] == "unknown" for one in learning):
+        reason = learning[0]["reason"] if learning[0]["learners"] >= LEAST_LEARNERS else ""
+        yield f"Whether any alternative would change learning. {reason}".strip()
+    else:
+        known = {one["policy"] for one in learning if one["verdict"] != "unknown"}
+        unknown = dict.fromkeys(one["policy"] for one in learning if one["policy"] not in known)
+        if unknown:
+            yield f"What {joined([_quoted(policy) for policy in unknown])} would do to learning."
+    if result.skipped:
+        yield f"Anything about the {counted(len(result.skipped), 'topic')} left out of the audit."

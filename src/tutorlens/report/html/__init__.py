@@ -1,0 +1,1 @@
+"""The report to forward: one static HTML file, with its tables beside it."""

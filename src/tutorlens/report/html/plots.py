@@ -1,0 +1,126 @@
+"""Vega-Lite specifications. They are plain dictionaries, since building Altair's objects for a
+page of charts takes longer than drawing them. Names from a log go in only as data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tutorlens.report.theme import COLOURS, CONFIG, MUTED
+
+Rows = Sequence[Mapping[str, Any]]
+Spec = dict[str, Any]
+MOST_SERIES = len(COLOURS)
+
+
+def axis(field: str, title: str, style: str | None = None, **more: Any) -> Spec:
+    labels = {"axis": {"format": style}} if style else {}
+    return {"field": field, "type": "quantitative", "title": title, **labels, **more}
+
+
+def steps(title: str) -> Spec:
+    """An x axis of names, in the order of the rows."""
+    return {
+        "field": "x",
+        "type": "ordinal",
+        "title": title,
+        "sort": None,
+        "axis": {"labelAngle": 0},
+    }
+
+
+def lines(
+    rows: Rows,
+    x: Spec,
+    y: Spec,
+    *,
+    level: float | None = None,
+    small: bool = False,
+    series: Sequence[str] = (),
+) -> Spec:
+    """Rows have `x` and `y`, and may have a `series` and a band from `low` to `high`.
+
+    `series` lists all that a page has, so that each keeps its colour from chart to chart.
+    """
+    colour, shape = _series(rows, series)
+    layers = [
+        _layer("line", {"x": x, "y": y, **colour}, strokeWidth=2),
+        _layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=45, opacity=1),
+    ]
+    if "low" in rows[0]:
+        band = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, **colour}
+        layers.insert(0, _layer("area", band, opacity=0.07 if colour else 0.16))
+    return _plot(rows, layers if level is None else [_rule("y", level), *layers], small)
+
+
+def crosses(rows: Rows, x: Spec, y: Spec) -> Spec:
+    """A point for each `series` with its range each way, around today's tutor at the origin."""
+    colour, shape = _series(rows)
+    across = {"x": x | {"field": "x_low"}, "x2": {"field": "x_high"}, "y": y, **colour}
+    upward = {"y": y | {"field": "y_low"}, "y2": {"field": "y_high"}, "x": x, **colour}
+    layers = [
+        _rule("x", 0),
+        _rule("y", 0),
+        *(_layer("rule", arm, strokeWidth=1.5, opacity=0.55) for arm in (across, upward)),
+        _layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=110, opacity=1),
+    ]
+    return _plot(rows, layers, small=False)
+
+
+def dots(rows: Rows, x: Spec, y: Spec) -> Spec:
+    return _plot(rows, [_layer("circle", {"x": x, "y": y}, size=30, opacity=0.55)], small=True)
+
+
+def pairs(rows: Rows, x: Spec) -> Spec:
+    """For each name `y`, the `x` of every series, joined by a line."""
+    colour, shape = _series(rows)
+    place = {"x": x, "y": {"field": "y", "type": "nominal", "title": None, "sort": None}}
+    layers = [
+        _layer("line", place | {"detail": {"field": "y"}}, color=MUTED, strokeWidth=1),
+        _layer("point", place | colour | shape, filled=False, size=55, opacity=1),
+    ]
+    return _plot(rows, layers, small=True)
+
+
+def shaded_cells(rows: Rows, title: str) -> Spec:
+    """Rows have names `x` and `y`, and a share `value`."""
+    place = {
+        "x": steps("") | {"axis": {"labelAngle": 0, "orient": "top", "labelLimit": 80}},
+        "y": {"field": "y", "type": "nominal", "title": None, "sort": None},
+    }
+    place["y"] |= {"axis": {"labelLimit": 130}}
+    shade = axis("value", title, scale={"domain": [0, 1], "range": ["#ffffff", "#56b4e9"]})
+    text = {"field": "value", "format": ".0%"}
+    layers = [
+        _layer("rect", place | {"color": shade | {"legend": None}}, stroke="white", strokeWidth=2),
+        _layer("text", place | {"text": text}, color="black", fontSize=12),
+    ]
+    return _plot(rows, layers, small=False) | {"height": 28 * len({row["y"] for row in rows})}
+
+
+def _series(rows: Rows, every: Sequence[str] = ()) -> tuple[Spec, Spec]:
+    if "series" not in rows[0]:
+        return {}, {}
+    names = list(dict.fromkeys(row["series"] for row in rows))
+    legend = {"orient": "bottom", "columns": 2, "labelLimit": 140, "offset": 10, "values": names}
+    series = {"field": "series", "type": "nominal", "title": None, "legend": legend}
+    series |= {"scale": {"domain": list(every) or names}}
+    return {"color": series}, {"shape": series}
+
+
+def _layer(mark: str, encoding: Spec, **look: Any) -> Spec:
+    return {"mark": {"type": mark, "aria": False, **look}, "encoding": encoding}
+
+
+def _rule(channel: str, level: float) -> Spec:
+    rule = _layer("rule", {channel: {"datum": level, "type": "quantitative"}}, color=MUTED)
+    return rule | {"data": {"values": [{}]}}
+
+
+def _plot(rows: Rows, layers: list[Spec], small: bool) -> Spec:
+    return {
+        "data": {"values": list(rows)},
+        "layer": layers,
+        "width": 320 if small else 400,
+        "height": 150 if small else 230,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": CONFIG,
+    }

@@ -1,0 +1,43 @@
+"""The tables beside the page."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
+
+
+def table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) -> dict[str, bytes]:
+    """The whole result as JSON, and each list of records in it, or frame of `more`, as CSV."""
+    frames = {
+        name: _frame(part)
+        for name, part in document.items()
+        if isinstance(part, list) and part and isinstance(part[0], Mapping)
+    }
+    files = {
+        f"-{name.replace('_', '-')}.csv": _csv(frame)
+        for name, frame in (frames | dict(more)).items()
+        if frame.height
+    }
+    return files | {".json": json.dumps(document, allow_nan=False).encode()}
+
+
+def _frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    if any(isinstance(cell, Mapping | list | tuple) for cell in records[0].values()):
+        records = [dict(_flattened(record)) for record in records]
+    return pl.DataFrame(records, infer_schema_length=None)
+
+
+def _flattened(record: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
+    for key, cell in record.items():
+        if isinstance(cell, Mapping):
+            yield from _flattened(cell, f"{within}{key}.")
+        else:
+            yield within + key, json.dumps(cell) if isinstance(cell, list | tuple) else cell
+
+
+def _csv(frame: pl.DataFrame) -> bytes:
+    """A spreadsheet takes a cell that begins with an apostrophe as text."""
+    return frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1")).write_csv().encode()
