@@ -19,7 +19,7 @@ from tutorlens.mastery.default.stored import Standard
 from tutorlens.mastery.default.weighing import weigh
 from tutorlens.mastery.sheet import Floats, Sheet
 
-QUESTION_COSTS = np.geomspace(0.0003, 0.08, 22)
+QUESTION_COSTS = np.geomspace(0.0005, 0.08, 30)
 """What one more question costs, in error."""
 _SETTINGS = list(product(QUESTION_COSTS, (0.4, 0.5, 0.6)))
 
@@ -36,7 +36,9 @@ def default_rule(
     if standard.time_limit is not None and population.timing is None:
         raise InputError("The log has too few response times for a score. Use --accuracy.")
     size = int(np.clip(20 * training.runs, 4000, 16_000))
-    rehearsal = rehearse(population, training, standard, cap=horizon, learners=size, random=random)
+    rehearsal = rehearse(
+        population, training, standard, cap=horizon, learners=size, random=random, real_share=0.5
+    )
     gap = np.tile(labels[rehearsal.source] - standard.level, (horizon, 1))
     # Answers are weighed at the early skill of those whose labels are nearest to the standard.
     nearest = np.argsort(np.abs(gap[0]))[: size // 4]

@@ -27,6 +27,8 @@ _LEVEL_SPEEDS = np.linspace(-3, 3, 61)
 class Rehearsal:
     standard: Standard
     sheet: Sheet
+    real: Sheet
+    """The logged answers that each takes after; none for those moved close to the standard."""
     source: Ints  # (learners,) the run that each takes after
     level: Floats  # (cap, learners) true accuracy or score over the topic's items, at each answer
     skill: Floats  # (cap, learners)
@@ -49,10 +51,10 @@ def rehearse(
     cap: int,
     learners: int,
     random: np.random.Generator,
-    real_answers: bool = False,
+    real_share: float = 0.0,
     borderline_share: float = 0.0,
 ) -> Rehearsal:
-    """With `real_answers`, each gives its run's own answers for as long as they last.
+    """`real_share` of them give their run's own answers for as long as those last.
 
     `borderline_share` of them are moved close to the standard, where errors are likeliest. That
     keeps the rates safe where the log has few learners on one side of it.
@@ -68,7 +70,7 @@ def rehearse(
     item = asked.item
 
     # Real answers were weighed with the fitted items, so their levels must be as well.
-    doubt = random.standard_normal((3, _WORLDS, len(sheet.item_names))) * (not real_answers)
+    doubt = random.standard_normal((3, _WORLDS, len(sheet.item_names))) * (real_share < 1)
     doubt[:, 1::2] = -doubt[:, ::2]
     ease = fitted["ease"] + population.errors["ease"] * doubt[0]
     slope = np.exp(fitted["log_slope"] + population.errors["log_slope"] * doubt[1])
@@ -99,16 +101,17 @@ def rehearse(
         log_time -= saving * asked.repeated
         log_time += (curves @ timing.trend)[:, None] - timing.loading[item] * speed
         seconds = np.where(random.random(item.shape) < timing.missing, np.nan, np.exp(log_time))
-    if real_answers:
-        real = sheet.select(source, cap)
-        logged = slice(len(real.item))
-        correct[logged] = np.where(real.answered, real.correct, correct[logged])
-        seconds[logged] = np.where(real.answered, real.seconds, seconds[logged])
+    real = sheet.select(source, cap)
+    logged = slice(len(real.item))
+    kept = real.answered & (np.arange(learners) >= learners * (1 - real_share))
+    correct[logged] = np.where(kept, real.correct, correct[logged])
+    seconds[logged] = np.where(kept, real.seconds, seconds[logged])
 
     usual_edge = levels.borderline(np.median(hurry[early], keepdims=True))[0]
     return Rehearsal(
         standard,
         replace(asked, correct=correct, seconds=seconds),
+        replace(real, lengths=real.lengths * (np.arange(learners) >= len(moved))),
         source,
         level,
         skill,

@@ -188,7 +188,7 @@ def _cross_check(
         cap=job.cap,
         learners=max(size, sheet.runs),
         random=job.random,
-        real_answers=True,
+        real_share=1,
     )
     below, above = real.classes()
     held_out, rehearsed = [], []

@@ -23,6 +23,8 @@ def rounded(value: float) -> float:
 def weigh(population: Population, rehearsal: Rehearsal, masters: Flags, learners: int) -> Topic:
     """A topic that predicts `masters` (cap, learners), and as yet stops only at the cap."""
     topic = _with_items(population, rehearsal, learners)
+    if population.timing is not None:
+        topic = _with_logged_speed_weights(topic, rehearsal)
     evidence = evidence_of(topic, rehearsal.sheet)
     cap = len(masters)
 
@@ -56,6 +58,47 @@ def weigh(population: Population, rehearsal: Rehearsal, masters: Flags, learners
     return topic.model_copy(
         update={"memory": memory, "prior": prior, "questions": tuple(questions)}
     )
+
+
+def _with_logged_speed_weights(topic: Topic, rehearsal: Rehearsal) -> Topic:
+    """Move each item's speed weight towards what its real answers show, as far as they are sure.
+
+    On some items a quick right answer marks a master, and on others a lucky guess. One speed for
+    each learner cannot tell these apart.
+    """
+    real = rehearsal.real
+    names, answered = real.item_names, real.answered
+
+    def weighted(weights: Floats) -> Topic:
+        items = {
+            name: topic.items[name].model_copy(update={"speed_weight": rounded(weight)})
+            for name, weight in zip(names, weights, strict=True)
+        }
+        return topic.model_copy(update={"items": items})
+
+    item, credit = (
+        real.item[answered],
+        evidence_of(weighted(np.ones(len(names))), real)[1][answered],
+    )
+    level = (rehearsal.level - rehearsal.level.mean(axis=1, keepdims=True))[: len(answered)][
+        answered
+    ]
+    counts = np.bincount(item, minlength=len(names))
+
+    def mean(values: Floats) -> Floats:
+        return np.bincount(item, values, len(names)) / np.maximum(counts, 1)
+
+    variance = mean(credit**2) - mean(credit) ** 2 + 1e-6
+    slope = (mean(credit * level) - mean(credit) * mean(level)) / variance
+    answers = counts * min(topic.learners / real.runs, 1)
+    modelled = np.array([topic.items[name].speed_weight for name in names])
+    scale = (slope @ answers) / (modelled @ answers + 1e-12)
+    if scale <= 1e-6:
+        return topic
+    precision = variance * answers * scale**2 / (level.var() + 1e-12)
+    gap = slope / scale - modelled
+    between = max((gap**2 @ precision**2 - precision.sum()) / (precision @ precision + 1e-12), 0)
+    return weighted((modelled + gap * between * precision / (1 + between * precision)).clip(0, 10))
 
 
 def _logistic(evidence: Floats, outcome: Flags, start: Floats) -> tuple[Floats, float]:
