@@ -71,8 +71,9 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
     if reward.observe is not None and reward.name in tally.errors:
         # Weights that fall short of 1 beyond chance show more of the policy unplayed than the
         # choice model knows.
-        _, _, most_weight = interval(quotient(sums["weight"], sums["rows"]))
-        share = np.clip(np.fmax(sums["unsupported"] / rows, 1 - most_weight), 0, 1)
+        usual, _, most_usual = interval(quotient(sums["weight"] - sums["excess"], sums["rows"]))
+        unplayed = sums["unsupported"] / rows
+        rare = np.clip(np.minimum(1 - unplayed - usual, sums["excess"][0] / rows), 0, 1)
         rate = np.maximum(per[0] / rows, 1e-3)
         least = reward.model_error * deviation * (1 + _PER_EXTRA_STEP * (horizon - 1))
         least = least * np.sqrt(np.maximum(logged_per[0] / rows / rate, 1))
@@ -85,7 +86,16 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
             2 * coefficient_error / np.maximum(everyone["unsupported"] * rate, 1e-9),
         )
         correction, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
-        lift, low, high = (end + share * correction for end in (lift, low, high))
+        excess = np.maximum(sums["excess"][0], 1e-9)
+        noise = (
+            deviation**2
+            * np.maximum(sums["excess_square"], 1e-9)
+            / (excess**2 * np.minimum(rate, 1))
+        )
+        trusted = rare * allowed**2 / (allowed**2 + 4 * noise + 1e-12)
+        miss = _against(sums, "excess_residual", value[0], 0) / (excess * rate)
+        share = np.clip(np.fmax(unplayed + rare, 1 - most_usual) - trusted, 0, 1)
+        lift, low, high = interval(value - deployed + trusted * miss + share * correction)
     return Ranges(
         rows=round(rows),
         deployed=float(deployed[0, 0]),

@@ -21,6 +21,9 @@ Mask = NDArray[np.bool_]
 NOVICE_BELOW, EXPERT_FROM = 5, 20
 """Earlier answers in the topic, as in the audit paper."""
 
+USUAL_WEIGHT = 10.0
+"""What a weight has above this is summed apart, to be trusted only as far as its noise allows."""
+
 
 @dataclass(frozen=True)
 class Learners:
@@ -132,11 +135,16 @@ def _lift_sums(
     starts = unit_starts(taken(scores.learner))
     by_learner = np.add.reduceat(weight, starts, axis=1, dtype=float) if len(starts) else weight
     resampled = {"rows": np.ones((1, weight.shape[1])), "weight": weight}
+    # The paper's method takes its weights as they come.
+    capped = weight if scores.support is None else np.minimum(weight, USUAL_WEIGHT)
+    excess = weight - capped
+    resampled["excess"] = excess
     plain = {
         "unsupported": unsupported,
         "narrowness": taken(support.narrowness),
         "probe_weight": probe,
         "probe_square": probe**2,
+        "excess_square": excess**2,
         "learner_square": by_learner**2,
     }
     parts: dict[str, Outcome | None] = {"": reward.total, "_per": reward.per}
@@ -146,7 +154,8 @@ def _lift_sums(
         observed, direct = taken(outcome.observed), taken(outcome.direct)
         residual = (observed - taken(outcome.fitted)).astype(direct.dtype)
         resampled[f"logged{suffix}"] = observed[None]
-        resampled[f"robust{suffix}"] = direct + weight * residual
+        resampled[f"robust{suffix}"] = direct + capped * residual
+        resampled[f"excess_residual{suffix}"] = excess * residual
         plain[f"unsupported_value{suffix}"] = unsupported * direct
         plain[f"probe_residual{suffix}"] = probe * residual
         if outcome.disagreement is not None:

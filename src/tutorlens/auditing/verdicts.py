@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-LEAST_LEARNERS = 30
-"""With fewer, an interval by learner is too narrow to trust."""
+from tutorlens.log.checking import FEWEST_TO_AUDIT
 
 _LEAST_EFFECTIVE_LEARNERS = 10
 
@@ -36,11 +35,11 @@ class Verdict:
 
 
 def judge(evidence: Evidence) -> Verdict:
-    if evidence.learners < LEAST_LEARNERS:
-        needed = max(LEAST_LEARNERS, _learners_to_settle(evidence))
+    if evidence.learners < FEWEST_TO_AUDIT:
+        needed = max(FEWEST_TO_AUDIT, _learners_to_settle(evidence))
         reason = (
-            f"There are only {evidence.learners:,} learners. Any verdict needs {LEAST_LEARNERS}"
-            + (f", and this one about {needed:,}." if needed > LEAST_LEARNERS else ".")
+            f"There are only {evidence.learners:,} learners. Any verdict needs {FEWEST_TO_AUDIT}"
+            + (f", and this one about {needed:,}." if needed > FEWEST_TO_AUDIT else ".")
         )
         return Verdict("unknown", reason, learners_needed=needed)
     if evidence.doubt:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tutorlens.learners.elo import elo_skill
+from tutorlens.learners.features import LEARNING_FEATURES, Features
 from tutorlens.learners.formats import Formats
-from tutorlens.learners.history import LEARNING_FEATURES, Features, History, elo_skill
+from tutorlens.learners.history import History
 from tutorlens.learners.outcome_model import OutcomeModel, Prediction, fit_outcome_model
 from tutorlens.learners.ratings import Ratings, fit_ratings
-from tutorlens.learners.regression import Singles
+from tutorlens.learners.regression import LOGIT_SPREAD, Singles, varying
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline
 
 _DELAYS = {
@@ -21,8 +23,8 @@ _DELAYS = {
     "over 2 days": np.inf,
 }
 
-DERIVED_FEATURES = 2
-"""A design ends with the predicted chance of a right answer and its logit, for other models."""
+DERIVED_FEATURES = 3
+"""For other models, a design ends with the chance of knowing, of a right answer, and its logit."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class KnowledgeModel:
                 self.formats.guess[asked_as],
             )
         prediction = self.model.predict(design, item, guess)
+        design[:, -3] = (prediction.mean - guess) / (1 - guess)
         design[:, -2] = prediction.mean
         design[:, -1] = np.log(prediction.mean / (1 - prediction.mean))
         return design, prediction
@@ -71,8 +74,8 @@ def fit_knowledge(
         design,
         line.item[rows],
         line.correct[rows],
-        used=learning_columns(design, formats),
-        items=len(history.concept),
+        spread=learning_spread(design, formats),
+        items=history.items,
         bounded=True,
         guess=formats.guess[asked_as],
         rng=rng,
@@ -82,12 +85,12 @@ def fit_knowledge(
     return KnowledgeModel(formats, (counts / counts.sum()).astype(np.float32), model), features
 
 
-def learning_columns(design: Singles, formats: Formats) -> Mask:
-    """The columns that vary and bear on a right answer: the history's own, and the format's."""
+def learning_spread(design: Singles, formats: Formats) -> Floats:
+    """A prior for the columns that vary and bear on a right answer: history and format."""
     used = np.zeros(design.shape[1], bool)
     used[:LEARNING_FEATURES] = True
     used[-DERIVED_FEATURES - len(formats) : -DERIVED_FEATURES] = len(formats) > 1
-    return used & design.any(axis=0)
+    return LOGIT_SPREAD * (used & varying(design))
 
 
 def rate_topic(line: Timeline, among: Mask, items: int) -> Ratings:

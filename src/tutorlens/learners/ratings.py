@@ -2,7 +2,7 @@
 
 Difficulty is the Rasch model with a guessing floor, fitted by marginal likelihood (Bock and Aitkin
 1981). That stays right when a tutor chooses items from earlier answers, where an item's share of
-right answers does not. Rarely answered items lean on what items like them turned out to be.
+right answers does not. Rarely answered items lean on the items that like learners were given.
 """
 
 from dataclasses import dataclass
@@ -49,12 +49,8 @@ def fit_ratings(
 def _fit_difficulty(
     starts: NDArray[np.int64], item: Codes, correct: Floats, guess: Floats, items: int
 ) -> tuple[Floats, float]:
-    counts = np.bincount(item, minlength=items)
-    # A tutor that aims at a success rate drops the items far from it, so an item's volume says
-    # something about its difficulty.
-    volume = np.log1p(counts)
-    traits = np.column_stack([np.ones(items), volume - volume.mean()])
     overall = (correct.sum() + 1) / (len(correct) + 2)
+    traits = np.column_stack([np.ones(items), _audience(starts, item, correct - overall, items)])
     difficulty = np.full(items, np.log(1 / overall - 1))
     expected, variance, spread = difficulty.copy(), 1.0, 1.0
     learners = len(starts) - 1
@@ -74,12 +70,24 @@ def _fit_difficulty(
         # Each item's own evidence, free of the prior, weighs in by how exact it is.
         evidence = difficulty + (difficulty - expected) / (variance * information + 1e-9)
         trust = information / (information * variance + 1)
-        normal = traits.T @ (traits * trust[:, None]) + np.diag([1e-3, 4.0])
+        normal = traits.T @ (traits * trust[:, None]) + np.diag([1e-3, 0.1])
         expected = traits @ np.linalg.solve(normal, traits.T @ (trust * evidence))
         variance = float((np.sum((difficulty - expected) ** 2 + 1 / precision) + 2) / (items + 2))
         if np.sqrt(np.mean(step**2)) < _SETTLED and abs(ratio - 1) < _SETTLED:
             break
     return difficulty, spread
+
+
+def _audience(starts: NDArray[np.int64], item: Codes, excess: Floats, items: int) -> Floats:
+    """How well the learners who got each item had been doing until then.
+
+    An adaptive tutor gives hard items to strong learners. A prior blind to that pulls all items
+    together and explains the rest by a narrow spread of skill (Mundlak 1978).
+    """
+    first = np.repeat(starts[:-1], np.diff(starts))
+    running = np.cumsum(excess) - excess
+    form = 4 * (running - running[first]) / (np.arange(len(item)) - first + 4)
+    return np.bincount(item, form, items) / (np.bincount(item, minlength=items) + 2)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

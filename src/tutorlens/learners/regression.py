@@ -17,7 +17,7 @@ from tutorlens.learners.timeline import Codes, Floats
 Singles = NDArray[np.float32]
 
 DRAWS = 32
-_PRIOR_PRECISION = 2.0
+LOGIT_SPREAD = 0.7
 _USUAL_SLIP, _SLIP_PRECISION = 0.03, 1 / 0.03**2
 # The features already hold each item's fitted rating, whose error the learned spread cannot see.
 _ITEM_PRECISION_FOR_DRAWS = 1.0
@@ -73,25 +73,34 @@ class Regression:
         )
 
 
+def varying(design: Singles) -> NDArray[np.bool_]:
+    """The columns that are not always 0."""
+    return np.asarray(design.any(axis=0))
+
+
 def fit_regression(
     design: Singles,
     item: Codes,
     outcome: Floats,
     *,
-    used: NDArray[np.bool_],
+    spread: Floats,
     items: int,
     bounded: bool,
     guess: Singles | None = None,
     rng: np.random.Generator,
 ) -> Regression:
-    """Fit on the `used` columns of `design`, whose first is constant. `guess` brings in a slip."""
-    columns = np.flatnonzero(used)
+    """The first column of `design` is constant, and `guess` brings in a slip.
+
+    `spread` is each coefficient's prior standard deviation, in logits or in the outcome's own
+    standard deviations. A spread of 0 leaves the column out.
+    """
+    columns = np.flatnonzero(spread)
     features = design.take(columns, axis=1)
     target = outcome.astype(np.float32)
     slip = 0.0 if guess is None else _USUAL_SLIP
     centre, scale = (0.0, 1.0) if bounded else (float(outcome.mean()), float(outcome.std()) or 1.0)
     # The last unknown is the slip.
-    precision = np.r_[0.1, np.full(len(columns) - 1, _PRIOR_PRECISION), _SLIP_PRECISION]
+    precision = np.r_[0.1, spread[columns[1:]] ** -2.0, _SLIP_PRECISION]
     prior = np.r_[np.zeros(len(columns)), slip]
     estimate, effects, item_variance = prior.copy(), np.zeros(items), 0.03
     if bounded:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tutorlens.learners.history import ITEM_BLOCK, LOG_RIGHT, LOG_WRONG, Features
+from tutorlens.learners.features import ITEM_BLOCK, LOG_RIGHT, LOG_WRONG, Features
 from tutorlens.learners.timeline import SITTING_BREAK, Codes, Floats, Mask, Places, Timeline
 
 _STRAY_REPEATS = 0.002

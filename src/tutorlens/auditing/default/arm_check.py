@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tutorlens.auditing.default.checks import HeldOut, spread_rows
-from tutorlens.learners.knowledge import learning_columns
+from tutorlens.learners.knowledge import learning_spread
 from tutorlens.learners.regression import fit_regression
 from tutorlens.learners.timeline import Codes
 
@@ -47,8 +47,8 @@ def arms_from_the_others(
             design[~own],
             item[~own],
             correct[~own],
-            used=learning_columns(design, knowledge.formats),
-            items=len(halves[0].history.concept),
+            spread=learning_spread(design, knowledge.formats),
+            items=halves[0].history.items,
             bounded=True,
             guess=guess[~own],
             rng=np.random.default_rng(0),

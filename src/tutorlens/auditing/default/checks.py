@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tutorlens.auditing.calibration import calibration_error, calibration_sums
-from tutorlens.auditing.default.circumstances import CALENDAR, PERIODS, calendar
+from tutorlens.auditing.default.circumstances import CALENDAR, PERIOD_STARTS
 from tutorlens.auditing.default.fold import Fold
-from tutorlens.learners.history import CONCEPT_BLOCK, ITEM_BLOCK, LOG_GAP, SEEN, History
+from tutorlens.learners.features import CONCEPT_BLOCK, ITEM_BLOCK, LOG_GAP, SEEN
+from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import calibration_by_delay
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places
 from tutorlens.policies.eligibility import Eligibility
@@ -19,6 +20,8 @@ _PAIRS_FOR_PROPENSITY = 300_000
 _PAIRS_FOR_DRIFT = 30_000
 _LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
 _CHANGED_CHOICES = 0.3
+_DATES = np.linspace(0.1, 0.94, 15)
+"""Shares of the way through the log. The start is left out, where any tutor's ratings settle."""
 
 
 @dataclass(frozen=True)
@@ -118,27 +121,27 @@ def doubt_about_propensity(
 
 def find_drift(
     halves: Sequence[HeldOut], eligibility: Eligibility, period_edges: Floats
-) -> dict[str, Any] | None:
+) -> dict[str, Any]:
     """How differently the modelled tutor treats the same histories early and late in the log."""
-    if not len(period_edges):
-        return None
     moves, overall = [], []
     for half in halves:
         line = half.history.timeline
         rows = spread_rows(
-            half.among & line.practice, _PAIRS_FOR_DRIFT // PERIODS // len(eligibility.pool) + 20
+            half.among & line.practice,
+            _PAIRS_FOR_DRIFT // len(_DATES) // len(eligibility.pool) + 20,
         )
         for span, features in half.history.describe(rows):
             eligible = _with_logged(eligibility, half, rows[span], features)
             by_period = []
-            for date in calendar(np.arange(PERIODS, dtype=np.int32)):
-                features[..., CALENDAR] = date
+            for date in _DATES:
+                features[..., CALENDAR] = 2 * date - 1
                 by_period.append(half.fold.tutor.item_probabilities(features, eligible))
             moves.append(np.abs(np.diff(by_period, axis=0)).sum(axis=2) / 2)
-            overall.append(np.abs(by_period[-2] - by_period[1]).sum(axis=1) / 2)
+            overall.append(np.abs(by_period[-1] - by_period[0]).sum(axis=1) / 2)
     share = float(np.concatenate(overall).mean())
     running = np.cumsum(np.hstack(moves).mean(axis=1))
-    when = period_edges[np.searchsorted(running, running[-1] / 2)]
+    halfway = np.interp(running[-1] / 2, np.r_[0, running], _DATES)
+    when = np.interp(halfway, PERIOD_STARTS[1:], period_edges)
     changed = share > _CHANGED_CHOICES
     return {
         "changed": changed,

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tutorlens.learners.history import FEATURES, History
+from tutorlens.learners.elo import elo_difficulty
+from tutorlens.learners.features import FEATURES
+from tutorlens.learners.history import History, ItemTraits
 from tutorlens.learners.ratings import Ratings
 from tutorlens.learners.timeline import Codes, Floats, Timeline, logged_numbers
 from tutorlens.log.answer_log import AnswerLog
 
-PERIODS = 16
+PERIODS = 64
+# Each period's place in the log. Early ones are short, since ratings move fastest then.
+PERIOD_STARTS = (np.arange(PERIODS) / PERIODS) ** 1.5
 MOST_ARMS = 12
 CALENDAR = FEATURES  # the feature that says how far through the log a row lies, from -1 to 1
 _USUAL_SUCCESSOR_SHARE = 0.25
@@ -18,11 +22,9 @@ _USUAL_SUCCESSOR_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Circumstances:
-    concept: Codes  # (items,)
-    successor: Codes  # (items,)
-    period_edges: Floats  # (PERIODS - 1,) cut the topic's rows into equal parts; empty if untimed
+    traits: ItemTraits
+    period_edges: Floats  # (PERIODS - 1,) in time or, where there is none, in row order
     arms: tuple[str, ...]
-    item_rating: Floats  # (PERIODS, items) the tutor's own, standardised; 0 where not logged
     learner_rating: tuple[float, float] | None  # the centre and scale of the tutor's own
 
     def arm_of(self, log: AnswerLog, line: Timeline) -> Codes:
@@ -34,8 +36,8 @@ class Circumstances:
 
     def history(self, log: AnswerLog, line: Timeline, ratings: Ratings, skill: Floats) -> History:
         """`skill` is each of the log's rows' rating over all topics."""
-        period = np.searchsorted(self.period_edges, line.time).astype(np.int32)
-        context = [calendar(period) if len(self.period_edges) else np.zeros(len(line))]
+        period = np.searchsorted(self.period_edges, _clock(log, line)).astype(np.int32)
+        context = [(2 * PERIOD_STARTS[period] - 1) * log.has("time")]
         arm = self.arm_of(log, line)
         context += [arm == place for place in range(len(self.arms))]
         if self.learner_rating is not None:
@@ -47,24 +49,32 @@ class Circumstances:
         return History(
             timeline=line,
             ratings=ratings,
-            concept=self.concept,
+            traits=self.traits,
             general_skill=skill[line.place],
             context=np.stack(context, axis=1).astype(np.float32),
-            successor=self.successor,
-            tutor_rating=self.item_rating,
             period=period,
         )
 
 
-def calendar(period: Codes) -> Floats:
-    return (2 * period + 1) / PERIODS - 1
+def _clock(log: AnswerLog, line: Timeline) -> Floats:
+    return line.time if log.has("time") else logged_numbers(log, "row", line)
 
 
 def find_circumstances(log: AnswerLog, line: Timeline, concepts: pl.Series) -> Circumstances:
     items = len(concepts)
-    edges = np.empty(0)
-    if log.has("time"):
-        edges = np.quantile(line.time[line.practice], np.arange(1, PERIODS) / PERIODS)
+    clock = _clock(log, line)
+    edges = np.quantile(clock[line.practice], PERIOD_STARTS[1:])
+    period = np.searchsorted(edges, clock).astype(np.int32)
+    first = np.flatnonzero(line.first_attempt)
+    first = first[np.argsort(clock[first], kind="stable")]
+    replayed = elo_difficulty(
+        line.learner[first],
+        line.item[first],
+        line.correct[first],
+        period[first],
+        periods=PERIODS,
+        items=items,
+    )
     arms: tuple[str, ...] = ()
     if log.has("arm"):
         counts = log.answers["arm"].gather(line.place).drop_nulls().cast(str).value_counts()
@@ -72,11 +82,15 @@ def find_circumstances(log: AnswerLog, line: Timeline, concepts: pl.Series) -> C
         arms = tuple(commonest["arm"].sort()) if counts.height > 1 else ()
     logged = logged_numbers(log, "learner_rating", line)
     return Circumstances(
-        concept=_shared_concepts(concepts),
-        successor=_usual_successors(line.take(line.practice), items),
+        traits=ItemTraits(
+            concept=_shared_concepts(concepts),
+            successor=_usual_successors(line.take(line.practice), items),
+            live_elo=replayed,
+            usual_elo=np.diff(PERIOD_STARTS, append=1) @ replayed,
+            logged_rating=_item_ratings(log, line, period, items),
+        ),
         period_edges=edges,
         arms=arms,
-        item_rating=_item_ratings(log, line, np.searchsorted(edges, line.time), items),
         learner_rating=_centre_and_scale(logged) if np.isfinite(logged).any() else None,
     )
 
@@ -103,7 +117,7 @@ def _usual_successors(practice: Timeline, items: int) -> Codes:
     return successor
 
 
-def _item_ratings(log: AnswerLog, line: Timeline, period: np.ndarray, items: int) -> Floats:
+def _item_ratings(log: AnswerLog, line: Timeline, period: Codes, items: int) -> Floats:
     """Each item's mean logged rating in each period, or over all periods where it has none."""
     logged = logged_numbers(log, "item_rating", line)
     known = np.isfinite(logged)

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutorlens.auditing.default.tutor_model import TutorModel, fit_tutor
+from tutorlens.learners.features import LEARNING_FEATURES
 from tutorlens.learners.formats import Formats
-from tutorlens.learners.history import LEARNING_FEATURES, History
-from tutorlens.learners.knowledge import KnowledgeModel, fit_knowledge
+from tutorlens.learners.history import History
+from tutorlens.learners.knowledge import DERIVED_FEATURES, KnowledgeModel, fit_knowledge
 from tutorlens.learners.outcome_model import OutcomeModel, Prediction, fit_outcome_model
-from tutorlens.learners.regression import Singles
+from tutorlens.learners.regression import LOGIT_SPREAD, Singles, varying
 from tutorlens.learners.timeline import Codes, Floats, Mask
 from tutorlens.policies.eligibility import Eligibility
 from tutorlens.policies.rewards import Reward
 
 _MOST_ROWS = 200_000
+_SPREAD_BESIDE_KNOWLEDGE = 0.15
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Fold:
         """The reward where it has a value and, for a ratio, the chance that it has one."""
         model = self.rewards[reward]
         mean = correct if reward == "correct" else model.mean.predict(design, item)
-        return mean, model.has_value and model.has_value.predict(design, item)
+        return mean, model.has_value.predict(design, item) if model.has_value else None
 
 
 def fit_fold(
@@ -67,13 +69,16 @@ def fit_fold(
 
     def fit(reward: Reward, outcome: Floats) -> OutcomeModel:
         kept = practice & ~np.isnan(outcome)
-        used = design.any(axis=0)
-        used[LEARNING_FEATURES : features.shape[1]] &= reward.delayed
+        # Other rewards follow mostly from what the learner knows. A tighter prior on the rest keeps
+        # them from running off where the tutor never goes.
+        spread = varying(design) * (LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE)
+        spread[LEARNING_FEATURES : features.shape[1]] *= reward.delayed
+        spread[-DERIVED_FEATURES:] = 1.0
         return fit_outcome_model(
             design[kept],
             item[kept],
             outcome[kept],
-            used=used,
+            spread=spread,
             items=items,
             bounded=reward.bounded,
             rng=generator(reward.name),

@@ -38,7 +38,7 @@ def expected_gain(
 ) -> Gain:
     """For (rows, candidates) items, asked with that chance of a `guess` and of `success`."""
     gain = Gain(*np.zeros((2, *item.shape), np.float32), np.zeros((item.shape[1], DRAWS)))
-    sibling, siblings = _draw_siblings(history.concept, eligibility.pool, item, luck)
+    sibling, siblings = _draw_siblings(history.traits.concept, eligibility.pool, item, luck)
     lucky = guess.astype(np.float64)
     futures = (
         (None, np.full_like(success, -1)),

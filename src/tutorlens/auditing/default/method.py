@@ -24,7 +24,6 @@ from tutorlens.auditing.default.returns import return_facts, return_sums, usual_
 from tutorlens.auditing.default.scoring import Logged, Scorer
 from tutorlens.auditing.scores import RowScores, join_scores
 from tutorlens.auditing.settings import Plan
-from tutorlens.auditing.verdicts import LEAST_LEARNERS
 from tutorlens.errors import InputError
 from tutorlens.learners.formats import Formats, find_formats
 from tutorlens.learners.history import History
@@ -32,6 +31,7 @@ from tutorlens.learners.knowledge import general_skill, rate_topic
 from tutorlens.learners.ratings import Ratings
 from tutorlens.learners.timeline import Floats, Mask, Timeline, logged_numbers, timelines
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.checking import FEWEST_TO_AUDIT
 from tutorlens.log.hashing import fractions
 from tutorlens.policies.eligibility import Eligibility, find_eligibility
 from tutorlens.policies.rewards import Aftermath, Reward
@@ -126,7 +126,9 @@ class DefaultMethod:
             "probes": int((line.probe & line.practice).sum()),
             "propensity": propensity,
             "outcome_model": predicted.facts(),
-            "drift": checks.find_drift(halves, eligibility, circumstances.period_edges),
+            "drift": checks.find_drift(halves, eligibility, circumstances.period_edges)
+            if log.has("time")
+            else None,
             "arms_from_the_others": arms_from_the_others(
                 halves, asked_as, circumstances.arm_of(log, line), circumstances.arms
             ),
@@ -251,7 +253,7 @@ def _refuse_too_little(line: Timeline, among: Sequence[Mask]) -> None:
     if min(learners) < _LEAST_LEARNERS_OF_A_HALF or min(rows) < _LEAST_ROWS_OF_A_HALF:
         raise InputError(
             f"its {sum(learners):,} learner(s) and {sum(rows):,} practice answers are too few to "
-            f"fit; a verdict needs at least {LEAST_LEARNERS} learners and a few hundred answers"
+            f"fit; a verdict needs at least {FEWEST_TO_AUDIT} learners and a few hundred answers"
         )
     right = int(line.correct[line.practice].sum())
     for count, kind in ((sum(rows) - right, "wrong"), (right, "right")):

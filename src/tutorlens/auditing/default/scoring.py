@@ -17,7 +17,8 @@ from tutorlens.auditing.default.draws import Actions, Draws, chance, draw, draw_
 from tutorlens.auditing.default.fold import Fold
 from tutorlens.auditing.default.gain import Gain, expected_gain
 from tutorlens.auditing.scores import Outcome, RewardScores, RowScores, Support
-from tutorlens.learners.history import Features, History
+from tutorlens.learners.features import Features
+from tutorlens.learners.history import History
 from tutorlens.learners.network import softmax
 from tutorlens.learners.regression import DRAWS, Singles
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places

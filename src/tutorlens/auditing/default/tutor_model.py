@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tutorlens.learners.features import LIVE_CHANCE, LIVE_LOGIT, Features
 from tutorlens.learners.formats import Formats
-from tutorlens.learners.history import Features, History
+from tutorlens.learners.history import History
 from tutorlens.learners.network import Network, softmax, train_network
-from tutorlens.learners.regression import Singles
+from tutorlens.learners.regression import Singles, varying
 from tutorlens.learners.timeline import Codes, Mask, Places
 from tutorlens.policies.eligibility import Eligibility
 
-_MOST_CHOICES = 24_000
+_MOST_CHOICES = 40_000
 _RIVALS = 11
 _CHOICE_BATCH, _FORMAT_BATCH = 128, 256
 _MOST_STEPS = 500
@@ -93,10 +94,14 @@ def _fit_scorer(
         slope[:, 0] -= 1
         return slope
 
+    # Which items the tutor asks turns partly on the wander of its ratings. That is luck, and no
+    # cause of the answers, so leaving it out keeps the support that it gives.
+    used = varying(design[:, 0])
+    used[[LIVE_CHANCE, LIVE_LOGIT]] = False
     scorer = train_network(
         design,
         loss_slope,
-        used=design[:, 0].any(axis=0),
+        used=used,
         hidden=32,
         batch=_CHOICE_BATCH,
         steps=min(_MOST_STEPS, 10 + 4 * len(rows) // _CHOICE_BATCH),
@@ -126,7 +131,7 @@ def _fit_formatter(
     return train_network(
         features,
         loss_slope,
-        used=features.any(axis=0),
+        used=varying(features),
         hidden=32,
         outputs=len(bias),
         batch=_FORMAT_BATCH,

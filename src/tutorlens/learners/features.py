@@ -1,0 +1,121 @@
+"""The description of a (row, item) pair, from the learner's records alone.
+
+Its columns run: the learner; the item for this learner; the item's record; its concept's record;
+what a tutor may go by; and last, any context that the caller adds. Unseen items and concepts have
+zeros. Only the columns that other modules read have names.
+"""
+
+from math import log1p
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tutorlens.learners import records as record
+from tutorlens.learners.records import flattened, helper, recency_boost
+from tutorlens.learners.timeline import SITTING_BREAK, Floats
+
+Features = NDArray[np.float32]
+
+SKILL = 1
+LEARNER_FEATURES = 12
+EASE = 13
+ITEM_BLOCK, CONCEPT_BLOCK = 22, 38
+SEEN, LOG_RIGHT, LOG_WRONG, LOG_GAP = range(4)  # within either block
+LIVE_CHANCE, LIVE_LOGIT = 48, 49  # by Elo, with the item's rating as it then stood
+USUAL_NEXT, LOGGED_RATING = 54, 55
+LEARNING_FEATURES = 49
+"""The columns before this bear on how the learner will answer."""
+FEATURES = 56
+
+
+@helper
+def describe_learner(
+    records: Floats, me: int, general_skill: float, now: float, out: Features
+) -> None:
+    same_sitting = now - records[me, record.LATEST] <= SITTING_BREAK
+    out[0] = 1
+    out[SKILL] = records[me, record.SKILL]
+    out[2] = general_skill
+    out[3] = log1p(records[me, record.STEPS])
+    out[4] = log1p(records[me, record.IN_SITTING] * same_sitting)
+    out[5] = records[me, record.SURPRISE] * same_sitting
+    out[6] = records[me, record.FORM] * same_sitting
+    out[7] = records[me, record.REPEAT_SURPRISE] / (records[me, record.REPEATS] + 15)
+    # A learner who was given few options looks fast, so slowness comes with the help received.
+    for part in range(2):
+        first, repeat = record.FIRST_TIMES, record.REPEAT_TIMES
+        out[8 + part] = records[me, first + 1 + part] / (records[me, first] + 2)
+        out[10 + part] = records[me, repeat + 1 + part] / (records[me, repeat] + 4)
+
+
+@helper
+def describe_item(
+    records: Floats,
+    own: int,
+    shared: int,
+    me: int,
+    ease: float,
+    live_difficulty: float,
+    usual_difficulty: float,
+    now: float,
+    out: Features,
+) -> None:
+    """Fill the columns after the learner's. The two difficulties are plain Elo's."""
+    for feature in range(LEARNER_FEATURES, FEATURES):
+        out[feature] = 0
+    out[12] = flattened(records[me, record.SKILL] + ease, records[me, record.SKILL_DOUBT])
+    out[EASE] = ease
+    live = records[me, record.ELO_SKILL] - live_difficulty
+    usual = records[me, record.ELO_SKILL] - usual_difficulty
+    rest = 1.0
+    if records[own, record.SHOWN] > 0:
+        gap = _describe_record(records, own, now, out[ITEM_BLOCK:])
+        warm = (SITTING_BREAK / (SITTING_BREAK + gap)) ** 2
+        lag = records[me, record.STEPS] - records[own, record.STEP]
+        out[14] = out[SKILL]
+        out[15] = ease
+        out[16] = out[7]
+        out[17] = out[10]
+        out[18] = records[own, record.SLOW]
+        out[19] = records[own, record.BELIEF]
+        out[20] = records[own, record.BELIEF] * warm
+        out[21] = records[own, record.LOG_EFFORT]
+        out[ITEM_BLOCK + 10] = warm / (1 + lag)
+        out[ITEM_BLOCK + 11] = warm * records[own, record.LAST]
+        out[ITEM_BLOCK + 12] = warm * ease
+        out[ITEM_BLOCK + 13] = warm * records[own, record.LOG_EFFORT]
+        out[ITEM_BLOCK + 14] = records[own, record.NOVELTY]
+        out[ITEM_BLOCK + 15] = warm
+        out[52] = 5 / (5 + lag)
+        rested = max(now - records[own, record.ANSWERED_AT], 0.0)
+        live = usual = records[own, record.ELO] + recency_boost(rested)
+        rest = min(rested / 120, 1.0)
+    if records[shared, record.SHOWN] > 0:
+        _describe_record(records, shared, now, out[CONCEPT_BLOCK:])
+    out[LIVE_CHANCE], out[LIVE_LOGIT] = _chance_and_logit(live)
+    out[50], out[51] = _chance_and_logit(usual)
+    out[53] = rest
+
+
+@helper
+def _chance_and_logit(logit: float) -> tuple[float, float]:
+    """An algebraic curve within 0.02 of the logistic one, at a fraction of its cost."""
+    logit = min(max(logit, -6.0), 6.0)
+    return 0.5 + 0.53 * logit / (4.4 + logit * logit) ** 0.5, logit
+
+
+@helper
+def _describe_record(records: Floats, at: int, now: float, out: Features) -> float:
+    """Fill a block, and give the seconds since its item or concept was shown."""
+    gap = max(now - records[at, record.SHOWN_AT], 0.0)
+    out[SEEN] = 1
+    out[LOG_RIGHT] = records[at, record.LOG_RIGHT]
+    out[LOG_WRONG] = records[at, record.LOG_WRONG]
+    out[LOG_GAP] = np.log(np.float32(1 + gap))
+    out[4] = records[at, record.OFFSET]
+    out[5] = records[at, record.LAST]
+    out[6] = records[at, record.LOG_SPACED]
+    out[7] = (60 / (60 + gap)) ** 2
+    out[8] = (600 / (600 + gap)) ** 2
+    out[9] = (86400 / (86400 + gap)) ** 2
+    return gap
