@@ -4,11 +4,12 @@ Every value reaches the cluster as part of a task, never by `scatter`, so Dask c
 whatever a lost worker held.
 """
 
+import asyncio
 import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -56,18 +57,28 @@ def _connected(address: str) -> Iterator["Client"]:
     from distributed import Client
 
     try:
-        if not address.strip():
-            raise ValueError("the address is empty")
+        # Dask's own timeout does not cover a port that accepts the call and then says nothing.
+        with ThreadPoolExecutor(1) as apart:  # A notebook's thread already has an event loop.
+            apart.submit(asyncio.run, asyncio.wait_for(_greet(address), CONNECT_SECONDS)).result()
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # What answers at a wrong address can fail in any way.
+        cause = str(error).partition("\n")[0][:200] or f"no reply in {CONNECT_SECONDS:g} s"
         raise InputError(
-            f"No Dask scheduler answers at {address!r} ({error}). "
+            f"No Dask scheduler answers at {address!r} ({cause}). "
             "Give the address that `dask scheduler` printed, such as tcp://HOST:8786."
         ) from None
     try:
         yield client
     finally:
         client.close()
+
+
+async def _greet(address: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    line = await connect(address, **Security().get_connection_args("client"))
+    await line.close()
 
 
 class _Cluster:
@@ -139,12 +150,12 @@ class _Remote:
     future: "Future"
 
     def result(self) -> Any:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         try:
             while not self.future.done():
                 try:
-                    wait(self.future, timeout=2)
+                    self.future.exception(timeout=1)
                 except TimeoutError:
                     self.cluster.require_workers(NEXT_WORKER_SECONDS)
             return self.future.result().value
