@@ -7,8 +7,7 @@ item and m that model under the policy, the reward of step t is estimated as
     sequential_dr   m[0] + Σ(k < t) ρ[k] (m[k+1] - m[k]) + ρ[t] (r[t] - q[t])   Jiang and Li (2016)
 
 The second is Jiang and Li's recursion, unrolled, for the model that each later answer is worth what
-the policy's present choice is. A finding uses it with floored weights, and on paths that the tutor
-does not play it lets m move as it did along the logged path.
+the policy's present choice is. A finding uses it with floored and capped weights.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tutorlens.auditing.scores import Floats, Outcome, RewardScores, RowScores, Support
+from tutorlens.auditing.scores import Floats, Outcome, RewardScores, RowScores
 from tutorlens.auditing.sums import interval, quotient, replicate_sums, unit_starts
 
 _MOST_PATH_WEIGHT = 50.0
@@ -45,14 +44,14 @@ def _steps(
         yield _Step(row, exists, before * exists, path)
 
 
-def _sequential_dr(outcome: Outcome, steps: Sequence[_Step], lost: Sequence[Any]) -> Floats:
-    """Each start's total. `lost` is the share of paths that had left the log before each step."""
+def _sequential_dr(outcome: Outcome, steps: Sequence[_Step]) -> Floats:
+    """Each start's total."""
     residual = np.nan_to_num(outcome.observed - outcome.fitted)
     total, modelled = np.zeros(outcome.direct.shape), outcome.direct.astype(float)
     for number, step in enumerate(steps):
         if number:
             move = outcome.direct[:, step.row] - outcome.direct[:, steps[number - 1].row]
-            modelled += (step.before + lost[number]) * move
+            modelled += step.before * move
         total += step.exists * modelled + step.weight * residual[step.row]
     return total
 
@@ -68,7 +67,6 @@ def follow(scores: RowScores, horizon: int) -> RowScores:
     assert support is not None
     steps = list(_steps(scores.learner, support.weight, horizon, _MOST_PATH_WEIGHT))
     kept = list(_steps(scores.learner, 1 - support.unsupported, horizon, 1))
-    lost = [step.exists - step.before for step in kept]
     answers = np.sum([step.exists for step in steps], axis=0, dtype=float)
     per = Outcome(answers, answers, np.broadcast_to(answers, support.weight.shape))
     rewards = {}
@@ -77,14 +75,14 @@ def follow(scores: RowScores, horizon: int) -> RowScores:
         assert outcome.disagreement is not None and reward.errors is not None
         logged = np.sum([step.exists * filled[step.row] for step in steps], axis=0)
         total = Outcome(
-            logged, logged, _sequential_dr(outcome, steps, lost), outcome.disagreement * answers
+            logged, logged, _sequential_dr(outcome, steps), outcome.disagreement * answers
         )
         rewards[name] = RewardScores(total, per, reward.errors * horizon)
-    along = Support(
+    along = replace(
+        support,
         weight=np.sum([step.weight for step in steps], axis=0) / answers,
         unsupported=1 - np.sum([step.weight for step in kept], axis=0) / answers,
         probe_weight=np.zeros_like(support.weight),
-        narrowness=support.narrowness,
     )
     return replace(scores, rewards=rewards, support=along)
 
@@ -108,7 +106,7 @@ def horizon_sums(scores: RowScores, horizon: int) -> dict[tuple[int, str | None]
         for name, reward in scores.rewards.items():
             filled = _filled(reward.total)
             pdis = np.sum([step.weight * filled[step.row] for step in steps[:length]], axis=0)
-            robust = _sequential_dr(reward.total, steps[:length], [0] * length)
+            robust = _sequential_dr(reward.total, steps[:length])
             sums[length, name] = replicate_sums(scores.learner, np.vstack([answers, pdis, robust]))
     return sums
 

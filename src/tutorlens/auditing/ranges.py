@@ -8,8 +8,9 @@ times the model error allowed there. That allowance is the root sum of squares o
 - the gap between the regression and the network on those choices;
 - twice the standard error that the regression's own coefficients put in them.
 
-Random probes do reach those choices, so their residuals correct the value and shrink the allowance,
-as evidence does a Gaussian prior.
+The allowance acts as a Gaussian prior on the model's error, with half its size as the standard
+deviation. Random probes reach the unsupported choices, so their residuals correct the value and
+shrink the allowance. Choices that the tutor makes only rarely shrink the share in the same way.
 """
 
 from collections.abc import Mapping
@@ -24,7 +25,7 @@ from tutorlens.policies.rewards import Reward
 _PER_DISTANCE = 0.15
 _PER_EXTRA_STEP = 0.5
 # A modelled reward has no residuals to correct it, so its allowance is in items known.
-_GAIN_LEAST, _GAIN_PER_DEPLOYED, _GAIN_PER_LIFT = 0.005, 0.1, 0.25
+_GAIN_LEAST, _GAIN_PER_DEPLOYED, _GAIN_PER_EASING, _GAIN_PER_LIFT = 0.01, 0.1, 0.07, 0.25
 
 
 @dataclass(frozen=True)
@@ -51,51 +52,40 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
     rows, weight = sums["rows"][0, 0], sums["weight"][0]
     logged_per, per = (sums.get(name, sums["rows"]) for name in ("logged_per", "robust_per"))
     deployed, value = quotient(sums["logged"], logged_per), quotient(sums["robust"], per)
-    lift, low, high = interval(value - deployed)
-    mean_weight = weight / rows
-    everyone = tally.lifts[None, reward.name]
-    errors = tally.errors.get(reward.name, np.zeros((len(lift), 1)))
-    coefficient_error = np.sqrt(np.mean(errors**2, axis=1))
-
-    deviation, share, allowed = 0.0, np.zeros_like(lift), np.zeros_like(lift)
-    if reward.observe is None:
-        share = np.ones_like(lift)
-        allowed = _root_sum_of_squares(
-            _GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0]) + _GAIN_PER_LIFT * abs(lift),
-            sums["disagreement"] / rows,
-            2 * coefficient_error / everyone["rows"][0],
-        )
-    else:
+    lifts, deviation = value - deployed, 0.0
+    share = allowed = np.zeros_like(weight)
+    # Coefficients are the whole topic's, so their error is taken over all its rows.
+    everyone, errors = tally.lifts[None, reward.name], tally.errors.get(reward.name)
+    total_error = None if errors is None else np.sqrt(np.mean(errors**2, axis=1))
+    if reward.observe is not None:
         count, total, squares = tally.moments[reward.name]
         deviation = float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
-    if reward.observe is not None and reward.name in tally.errors:
-        # Weights that fall short of 1 beyond chance show more of the policy unplayed than the
-        # choice model knows.
-        usual, _, most_usual = interval(quotient(sums["weight"] - sums["excess"], sums["rows"]))
-        unplayed = sums["unsupported"] / rows
-        rare = np.clip(np.minimum(1 - unplayed - usual, sums["excess"][0] / rows), 0, 1)
+    if total_error is not None and reward.observe is None:
+        share = np.ones_like(weight)
+        allowed = _root_sum_of_squares(
+            (1 - sums["overlap"] / rows) * (_GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0])),
+            _GAIN_PER_EASING * sums["easing"] / rows,
+            _GAIN_PER_LIFT * lifts[0],
+            sums["disagreement"] / rows,
+            2 * total_error / everyone["rows"][0],
+        )
+    elif total_error is not None:
         rate = np.maximum(per[0] / rows, 1e-3)
         least = reward.model_error * deviation * (1 + _PER_EXTRA_STEP * (horizon - 1))
+        # A ratio over fewer returns than the tutor's own is the more easily swayed.
         least = least * np.sqrt(np.maximum(logged_per[0] / rows / rate, 1))
         unsupported = np.maximum(sums["unsupported"], 1e-9) * rate
         distance = _against(sums, "unsupported_value", value[0], sums["unsupported"]) / unsupported
         allowed = _root_sum_of_squares(
             least,
-            _PER_DISTANCE * horizon * (distance + lift),
+            _PER_DISTANCE * horizon * (distance + lifts[0]),
             _against(sums, "unsupported_disagreement", value[0], 0) / unsupported,
-            2 * coefficient_error / np.maximum(everyone["unsupported"] * rate, 1e-9),
+            2 * total_error / np.maximum(everyone["unsupported"] * rate, 1e-9),
         )
-        correction, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
-        excess = np.maximum(sums["excess"][0], 1e-9)
-        noise = (
-            deviation**2
-            * np.maximum(sums["excess_square"], 1e-9)
-            / (excess**2 * np.minimum(rate, 1))
-        )
-        trusted = rare * allowed**2 / (allowed**2 + 4 * noise + 1e-12)
-        miss = _against(sums, "excess_residual", value[0], 0) / (excess * rate)
-        share = np.clip(np.fmax(unplayed + rare, 1 - most_usual) - trusted, 0, 1)
-        lift, low, high = interval(value - deployed + trusted * miss + share * correction)
+        by_probes, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
+        by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
+        lifts = lifts + by_rare_choices + share * by_probes
+    lift, low, high = interval(lifts)
     return Ranges(
         rows=round(rows),
         deployed=float(deployed[0, 0]),
@@ -105,12 +95,31 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         sampling_high=high,
         unsupported=share,
         model_error=allowed,
-        mean_weight=mean_weight,
+        mean_weight=weight / rows,
         effective_learners=np.nan_to_num(quotient(weight**2, sums["learner_square"])),
         narrowness=sums["narrowness"] / rows,
         rate=np.broadcast_to(per[0] / rows, lift.shape),
         deployed_rate=float(logged_per[0, 0] / rows),
     )
+
+
+def _learn_from_rare_choices(
+    sums: Mapping[str, Floats], value: Floats, rate: Floats, deviation: float, allowed: Floats
+) -> tuple[Floats, Floats]:
+    """The correction from large weights, in each replicate, and the share still unsupported.
+
+    Large weights are noisy, so they count as far as they are more exact than the allowance.
+    """
+    rows, excess = sums["rows"][0], np.maximum(sums["excess"][0], 1e-9)
+    usual, _, most_usual = interval(quotient(sums["weight"] - sums["excess"], sums["rows"]))
+    unplayed = sums["unsupported"] / rows
+    rare = np.clip(np.minimum(1 - unplayed - usual, excess / rows), 0, 1)
+    choices = excess**2 / np.maximum(sums["excess_square"], 1e-9)
+    noise = deviation**2 / (choices * np.minimum(rate, 1))
+    trusted = rare * allowed**2 / (allowed**2 + 4 * noise + 1e-12)
+    miss = _against(sums, "excess_residual", value, 0) / (excess * rate)
+    # Weights that fall short of 1 beyond chance show more unplayed than the choice model knows.
+    return trusted * miss, np.clip(np.fmax(unplayed + rare, 1 - most_usual) - trusted, 0, 1)
 
 
 def _against(

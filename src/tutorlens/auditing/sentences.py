@@ -102,12 +102,15 @@ def _remarks(topic: Record) -> Iterator[str]:
         yield (
             "Policies may repeat an item for a learner (--repeats yes)."
             if eligibility["repeats"]
-            else "Policies choose only among items that the learner has not answered (--repeats no)."
+            else "Policies choose among items that the learner has not answered (--repeats no)."
         )
         if eligibility["pools"] > 1:
-            yield f"Learners draw on {eligibility['pools']} separate pools of items, and policies keep to each learner's own."
+            yield (
+                f"Learners draw on {eligibility['pools']} separate pools of items, and policies "
+                "keep to each learner's own."
+            )
         if eligibility["items_added"] or eligibility["items_retired"]:
-            yield "Some items were in use for only part of the log, and policies choose them only then."
+            yield "Some items were in use for part of the log, and policies choose them only then."
     if propensity := topic.get("propensity"):
         yield (
             "The logged propensities are plausible, and were used."
@@ -116,9 +119,9 @@ def _remarks(topic: Record) -> Iterator[str]:
         )
     if (drift := topic.get("drift")) and drift["changed"]:
         yield (
-            f"The tutor seems to have changed around {drift['around'][:10]}: on the same histories, "
-            f"{drift['changed_choices']:.0%} of its choices differ between early and late. These "
-            "findings mix both; split them with --by period."
+            f"The tutor seems to have changed around {drift['around'][:10]}: on the same "
+            f"histories, {drift['changed_choices']:.0%} of its choices differ between early and "
+            "late. These findings mix both; split them with --by period."
         )
     if missing := topic.get("missing_features"):
         yield f"The log lacks these of the paper's six features: {', '.join(missing)}."

@@ -123,9 +123,8 @@ def make_plan(settings: Settings, census: Census) -> Plan:
     if settings.by is not None and settings.by not in census.columns:
         by_calendar = settings.by in CALENDAR_SPLITS
         _require_columns(census, f"--by {settings.by}", ["time" if by_calendar else settings.by])
-    rewards, notes = _asked_rewards(settings, census), ()
-    if not rewards:
-        rewards, notes = _usual_rewards(settings, census)
+    wished = _asked_rewards(settings, census)
+    rewards, notes = (wished, ()) if wished else _usual_rewards(settings, census)
     return Plan(settings, census, tuple(policies.values()), asked, rewards, notes)
 
 

@@ -38,7 +38,7 @@ class Tally:
     """A split is a value of `--by`, or None for all rows."""
 
     lifts: Mapping[tuple[str | None, str], Mapping[str, Floats]] = field(default_factory=dict)
-    """By split and reward, named sums: (1 + replicates, policies) or, if not resampled, (policies,)."""
+    """By split and reward, named sums: (1 + replicates, policies), or unresampled (policies,)."""
     learners: Mapping[str | None, Learners] = field(default_factory=dict)
     errors: Mapping[str, Floats] = field(default_factory=dict)  # by reward
     moments: Mapping[str, Floats] = field(default_factory=dict)  # by reward: count, sum, squares
@@ -128,7 +128,7 @@ def _lift_sums(
         return values if kept.all() else values.compress(kept, axis=-1)
 
     nothing = np.zeros_like(scores.weight)
-    support = scores.support or Support(scores.weight, nothing, nothing, nothing)
+    support = scores.support or Support(scores.weight, nothing, nothing, nothing, nothing)
     weight, unsupported, probe = map(
         taken, (support.weight, support.unsupported, support.probe_weight)
     )
@@ -142,6 +142,8 @@ def _lift_sums(
     plain = {
         "unsupported": unsupported,
         "narrowness": taken(support.narrowness),
+        "easing": taken(support.easing),
+        "overlap": np.minimum(weight, 1),
         "probe_weight": probe,
         "probe_square": probe**2,
         "excess_square": excess**2,

@@ -159,7 +159,7 @@ def _with_logged(eligibility: Eligibility, half: HeldOut, rows: Places, features
 
 
 def spread_rows(among: Mask, most: int) -> Places:
-    """At most `most` of the rows, spread over them without a fixed stride that probes could match."""
+    """At most `most` of the rows, without a fixed stride that probes could match."""
     rows = np.flatnonzero(among)
     if len(rows) <= most:
         return rows

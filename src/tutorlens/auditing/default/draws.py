@@ -81,7 +81,7 @@ def draw_choices(
     eligibility: Eligibility,
     record: list[pl.DataFrame] | None,
 ) -> Draws:
-    """`logged_choice`, `input_row` and `luck` follow `rows`. `record` collects every probability."""
+    """`logged_choice`, `input_row` and `luck` follow `rows`. `record` collects the choices."""
     line, count, width = history.timeline, len(policies), actions.width
     item = np.empty((len(rows), count + 2), np.int32)
     item[:, -1] = line.item[rows]

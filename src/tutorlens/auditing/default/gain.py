@@ -37,7 +37,7 @@ def expected_gain(
     luck: Floats,
 ) -> Gain:
     """For (rows, candidates) items, asked with that chance of a `guess` and of `success`."""
-    gain = Gain(*np.zeros((2, *item.shape), np.float32), np.zeros((item.shape[1], DRAWS)))
+    gain = Gain(np.zeros_like(success), np.zeros_like(success), np.zeros((item.shape[1], DRAWS)))
     sibling, siblings = _draw_siblings(history.traits.concept, eligibility.pool, item, luck)
     lucky = guess.astype(np.float64)
     futures = (

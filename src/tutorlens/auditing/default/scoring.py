@@ -123,7 +123,7 @@ class Scorer:
             )
             rewards["gain"] = _gain_scores(gain)
         weight, support = self._weights(
-            draws, logged, probe, of_choice[:, -1], floor[:, 0], unsupported
+            draws, logged, probe, of_choice[:, -1], floor[:, 0], unsupported, success
         )
         return RowScores(
             line.place[rows], logged.learner, position, weight, rewards, diagnostics, support
@@ -156,6 +156,7 @@ class Scorer:
         of_choice: Singles,
         floor: Singles,
         unsupported: Singles,
+        success: Singles,
     ) -> tuple[Singles, Support]:
         policy, modelled = draws.policy.T, draws.tutor[:, -1]
         known = ~np.isnan(logged.propensity) & ~probe
@@ -168,6 +169,7 @@ class Scorer:
             unsupported=unsupported[:, : len(policy)].T,
             probe_weight=policy * (unplayed * draws.eligible).astype(np.float32),
             narrowness=draws.own.T * (FLOOR / floor),
+            easing=success[:, : len(policy)].T - success[:, -1],
         )
         return policy / np.maximum(played, 1e-9), support
 
