@@ -22,7 +22,8 @@ from tutorlens.report.html.truths import truths
 from tutorlens.results import Result
 from tutorlens.simulation.simulator import Simulation, simulate
 
-_ROWS, _ITEMS = 60_000, 30
+_ROWS, _ITEMS = 40_000, 30
+_ABOUT = ", on simulated data"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,8 +104,8 @@ def _write(result: Demo, log: AnswerLog, folder: str | os.PathLike[str]) -> tupl
     stems = save(
         folder,
         {
-            "audit": audit_files(result.audit, log, first=[beside]),
-            "mastery": mastery_files(result.comparison, log),
+            "audit": audit_files(result.audit, log, about=_ABOUT, first=[beside]),
+            "mastery": mastery_files(result.comparison, log, about=_ABOUT),
             "rule": {".json": result.fit.rule.model_dump_json().encode()},
         },
     )

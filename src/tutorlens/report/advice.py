@@ -4,16 +4,22 @@ Only a measure of learning can speak for a policy: easy questions raise accuracy
 item returns, whatever they teach.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.stages import FIXED_ORDER
-from tutorlens.auditing.verdicts import LEAST_LEARNERS
-from tutorlens.report.wording import counted, joined, policy_title, pooled
+from tutorlens.log.checking import FEWEST_TO_AUDIT
+from tutorlens.report.wording import counted, joined, lift_figures, policy_title, pooled, unit_of
 
 LEARNING = ("gain", "next_probe")
-_UNWELCOME = {"correct": "lower", "score": "lower", "continued": "lower", "log_time": "higher"}
+_UNWELCOME = {
+    "correct": "lower",
+    "next_correct": "lower",
+    "score": "lower",
+    "continued": "lower",
+    "log_time": "higher",
+}
 _MOST_REASONS = 5
 
 
@@ -36,9 +42,9 @@ def advise(result: AuditResult) -> Advice:
     settled = [one for one in findings if one["verdict"] != "unknown"]
     if result.settings["method"] == "paper":
         do = [
+            "Run the audit again without --method paper before you change anything.",
             "The paper's method cannot see a tutor that reacts to a learner's history with an "
-            "item, so its ranges can be narrow and wrong. Run the audit again without "
-            "--method paper before you change anything.",
+            "item, so its ranges can be narrow and wrong.",
             *(one["sentence"] for one in settled if one["reward"] == findings[0]["reward"]),
         ]
         return Advice(
@@ -57,11 +63,12 @@ def advise(result: AuditResult) -> Advice:
     worse = {one["policy"]: one for one in learning if one["verdict"] == "lower"}
     better = [one for one in learning if one["verdict"] == "higher" and one["policy"] not in worse]
     better.sort(key=lambda one: (LEARNING.index(one["reward"]), -one["lift_low"]))
-    warnings = [*_against(list(worse.values())), *_only_easier(settled, better)]
+    warnings = list(_warnings(result, settled, better, worse))
     if not better:
         measured = any(one["reward"] in LEARNING for one in findings)
         do = [
-            "No other way of choosing is shown to teach more. That does not prove the tutor best."
+            "Make no change on this log's word.",
+            "No other way of choosing is shown to teach more, which does not prove the tutor best."
             if measured
             else "This audit has no fair measure of learning, so it recommends no change.",
             *warnings,
@@ -74,19 +81,25 @@ def advise(result: AuditResult) -> Advice:
 
     best = better[0]
     name = _quoted(best["policy"])
-    do = [f"{best['sentence']} Try it on a random share of learners, and test both groups later."]
-    costs = [
-        one["sentence"]
-        for one in settled
-        if one["policy"] == best["policy"] and one["verdict"] == _UNWELCOME.get(one["reward"])
+    own = [one for one in settled if one["policy"] == best["policy"]]
+    costs = [one for one in own if one["verdict"] == _UNWELCOME.get(one["reward"])]
+    price = f" It would also {joined([_effect(result, one) for one in costs])}." if costs else ""
+    do = [
+        f"Try {name} on a random share of learners, and test both groups later.",
+        best["sentence"] + price,
     ]
-    if costs:
-        do.append(f"It has a price. {' '.join(costs)}")
     others = dict.fromkeys(one["policy"] for one in better if one["policy"] != best["policy"])
     if others:
         do.append(f"Also worth a trial: {joined([_quoted(policy) for policy in others])}.")
     headline = f"{name} may teach more, and is worth an A/B test"
     return Advice(headline, [*do, *warnings], sure, cannot, recommended=best["policy"])
+
+
+def mastery_commands(log: str) -> list[str]:
+    return [
+        f"tutorlens mastery compare {log} --median -o report",
+        f"tutorlens mastery fit {log} --accuracy 0.8 -o rule.json",
+    ]
 
 
 def skipped_sentences(result: AuditResult) -> Iterator[str]:
@@ -102,7 +115,7 @@ def skipped_sentences(result: AuditResult) -> Iterator[str]:
 
 
 def _quoted(policy: str) -> str:
-    return f'"{policy_title(policy)}"'
+    return f"“{policy_title(policy)}”"
 
 
 def _without_findings(result: AuditResult) -> Advice:
@@ -123,26 +136,36 @@ def _without_findings(result: AuditResult) -> Advice:
     )
 
 
-def _against(worse: Sequence[Record]) -> Iterator[str]:
-    if len(worse) == 1:
-        yield f"Avoid {_quoted(worse[0]['policy'])}. {worse[0]['sentence']}"
-    elif worse:
-        names = joined([_quoted(one["policy"]) for one in worse])
-        yield f"Avoid {names}: each would lower a measure of learning."
+def _effect(result: AuditResult, finding: Record) -> str:
+    about = result.rewards[finding["reward"]]
+    size = lift_figures(result, finding)[0].lstrip("+-")
+    unit = "%" if about["unit"] == "percent" else f" {unit_of(result, finding['reward'])}"
+    verb = "raise" if finding["verdict"] == "higher" else "lower"
+    return f"{verb} {about['label']} by {size}{unit}"
 
 
-def _only_easier(settled: Sequence[Record], better: Sequence[Record]) -> Iterator[str]:
-    taught = {one["policy"] for one in better}
-    easier = [
-        one
+def _warnings(
+    result: AuditResult,
+    settled: Sequence[Record],
+    better: Sequence[Record],
+    worse: Mapping[str, Record],
+) -> Iterator[str]:
+    easier = {
+        one["policy"]: one
         for one in settled
-        if (one["reward"], one["verdict"]) == ("correct", "higher") and one["policy"] not in taught
-    ]
-    if easier:
-        most = max(easier, key=lambda one: one["lift"])
+        if (one["reward"], one["verdict"]) == ("correct", "higher")
+    }
+    if len(worse) > 2:
+        yield f"Avoid {joined([_quoted(policy) for policy in worse])}: each would lower learning."
+    else:
+        for policy, one in worse.items():
+            lure = f"{_effect(result, easier[policy])}, but " if policy in easier else ""
+            yield f"Avoid {_quoted(policy)}. It would {lure}{_effect(result, one)}."
+    judged = {*worse, *(one["policy"] for one in better)}
+    if rest := [one for policy, one in easier.items() if policy not in judged]:
         yield (
-            f"{most['sentence']} That alone is no reason to switch: easy questions get more right "
-            "answers whatever they teach."
+            f"{max(rest, key=lambda one: one['lift'])['sentence']} That alone is no reason to "
+            "switch: easy questions get more right answers whatever they teach."
         )
 
 
@@ -151,26 +174,31 @@ def _to_settle(result: AuditResult, unknown: Sequence[Record]) -> str:
     first = [one for one in unknown if one["reward"] == unknown[0]["reward"]]
     needs = [one["learners_needed"] for one in first if one["learners_needed"]]
     learners, label = first[0]["learners"], result.rewards[first[0]["reward"]]["label"]
-    if learners >= LEAST_LEARNERS or not needs:
+    if learners >= FEWEST_TO_AUDIT or not needs:
         return str(min(first, key=lambda one: one["learners_needed"] or float("inf"))["sentence"])
     return (
         f"The evidence comes from only {counted(learners, 'learner')}, and any verdict needs "
-        f"{LEAST_LEARNERS}."
+        f"{FEWEST_TO_AUDIT}."
         + (
             f" Settling {label} for every alternative would take about {max(needs):,} learners."
-            if max(needs) > LEAST_LEARNERS
+            if max(needs) > FEWEST_TO_AUDIT
             else ""
         )
     )
 
 
 def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
+    # A note that names an option says that the log may have been misread.
+    yield from (note for note in result.reading_notes if " --" in note)
     settled = [one for one in findings if one["verdict"] != "unknown"]
     rest = " The rest are unknown." if 0 < len(settled) < len(findings) else ""
     yield (
         f"The log settles {len(settled) or 'none'} of {counted(len(findings), 'comparison')} with "
         f"today's tutor, from {counted(findings[0]['learners'], 'learner')}.{rest}"
     )
+    thin = [one for one in findings if one["verdict"] == "unknown"]
+    if any(one["lift_low"] * one["lift_high"] > 0 for one in thin):
+        yield "Some ranges leave out zero and are still unknown: too little lies behind them."
     if result.settings["method"] == "paper":
         yield "Each range is a 95% interval, which allows for chance and not for a wrong model."
     else:
@@ -179,7 +207,10 @@ def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
             "questions that the tutor rarely asks."
         )
     if any(one["reward"] == "gain" for one in settled):
-        yield "Lasting learning comes from a model of memory fitted to this log, not from a test."
+        yield (
+            "Lasting learning counts the items still known after a delay. It comes from a model "
+            "of memory fitted to this log (the knowledge model), not from a test."
+        )
     if any((topic.get("drift") or {}).get("changed") for topic in result.topics):
         yield "The tutor seems to have changed during the log, and these findings mix both."
 
@@ -193,9 +224,9 @@ def _limits(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
     )
     learning = [one for one in findings if one["reward"] in LEARNING]
     if not learning:
-        yield "Whether anyone would learn more. That takes times and items that return, or probes."
+        yield "Whether anyone would learn more. No fair measure of that was audited."
     elif all(one["verdict"] == "unknown" for one in learning):
-        reason = learning[0]["reason"] if learning[0]["learners"] >= LEAST_LEARNERS else ""
+        reason = learning[0]["reason"] if learning[0]["learners"] >= FEWEST_TO_AUDIT else ""
         yield f"Whether any alternative would change learning. {reason}".strip()
     else:
         known = {one["policy"] for one in learning if one["verdict"] != "unknown"}

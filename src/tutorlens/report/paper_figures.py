@@ -8,6 +8,7 @@ import altair as alt
 
 from tutorlens.files import whole_file
 from tutorlens.mastery.paper.reproducing import Reproduction
+from tutorlens.report.theme import CONFIG
 
 
 def convergence_figure(result: Reproduction) -> alt.FacetChart:
@@ -30,7 +31,6 @@ def convergence_figure(result: Reproduction) -> alt.FacetChart:
     return (
         alt.layer(band, mean, truth, data=alt.InlineData(rows))
         .facet(alt.Facet("learner:N", title=None, sort=None), columns=2, title=title)
-        .configure_legend(symbolOpacity=1)
     )
 
 
@@ -59,5 +59,5 @@ def save_figures(result: Reproduction, folder: str | os.PathLike[str]) -> list[P
     for name, draw in (("1-convergence", convergence_figure), ("2-td-errors", td_error_figure)):
         paths.append(Path(folder, f"figure-{name}.png"))
         with whole_file(paths[-1]) as draft:
-            draw(result).save(draft, scale_factor=2)
+            draw(result).configure(**CONFIG).save(draft, scale_factor=2)
     return paths

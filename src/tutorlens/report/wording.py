@@ -44,7 +44,7 @@ def policy_title(policy: str) -> str:
     kind, _, detail = policy.partition(":")
     if kind == "target":
         return f"Aim for {100 * float(detail):g}% right"
-    return _POLICIES.get(policy, policy)
+    return _POLICIES.get(policy, "".join(filter(str.isprintable, policy)))
 
 
 def reward_title(result: AuditResult, reward: str) -> str:
@@ -73,6 +73,10 @@ def lift_text(result: AuditResult, record: Record, keys: Sequence[str] = LIFT) -
 
 def number(value: Any, style: str = ",.3f") -> str:
     return "-" if value is None else format(value, style)
+
+
+def interval_text(value: float | None, low: float | None, high: float | None) -> str:
+    return f"{number(value)} ({number(low)} to {number(high)})"
 
 
 def counted(count: int, thing: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tutorlens.auditing.result import AuditResult
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.checking import CheckResult, check
-from tutorlens.report.advice import advise
+from tutorlens.report.advice import advise, mastery_commands
 from tutorlens.report.html import lifts, source
 from tutorlens.report.html.checks import checks
 from tutorlens.report.html.drawing import as_document
@@ -14,10 +14,12 @@ from tutorlens.report.html.estimators import estimators
 from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Page, Section
 from tutorlens.report.html.tables import table_files
-from tutorlens.report.wording import log_size, pooled
+from tutorlens.report.wording import pooled
 
 
-def audit_files(result: AuditResult, log: AnswerLog | None, first: Sequence[Section] = ()) -> Files:
+def audit_files(
+    result: AuditResult, log: AnswerLog | None, *, about: str = "", first: Sequence[Section] = ()
+) -> Files:
     result = _without_learner_ids(result, log)
     checked = None if log is None else check(log)
     page = answer_page(result, log, checked)
@@ -30,7 +32,7 @@ def audit_files(result: AuditResult, log: AnswerLog | None, first: Sequence[Sect
         source.provenance(result.log, result.reading_notes, result.settings, log, checked)
     )
     explored = {f"log_{name}": table for name, table in checked.tables.items()} if checked else {}
-    document = as_document(replace(page, sections=sections))
+    document = as_document(replace(page, title=page.title + about, sections=sections))
     return {**table_files(result.to_dict(), explored), ".html": document.encode()}
 
 
@@ -42,11 +44,7 @@ def answer_page(
     if checked and checked.warnings:
         advice = replace(advice, sure=[*checked.warnings, *advice.sure])
     if advice.offers_mastery:
-        reading = "LOG" if log is None else source.log_arguments(log)
-        commands = [
-            f"tutorlens mastery compare {reading} --median -o report",
-            f"tutorlens mastery fit {reading} --accuracy 0.8 -o rule.json",
-        ]
+        commands = mastery_commands(source.log_arguments(log))
     if pooled(result.findings):
         sections = [
             lifts.overall(result),
@@ -57,10 +55,7 @@ def answer_page(
             *lifts.arms(result),
         ]
     title = "Tutor audit" + (", by the paper's method" * (result.settings["method"] == "paper"))
-    subtitle = log_size(result.log)
-    if log is not None and log.origin.files:
-        subtitle = f"{source.log_name(log)}: {subtitle}"
-    return Page(title, subtitle, advice, commands, sections)
+    return Page(title, source.subtitle(result.log, log), advice, commands, sections)
 
 
 def _without_learner_ids(result: AuditResult, log: AnswerLog | None) -> AuditResult:

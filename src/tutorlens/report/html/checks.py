@@ -8,6 +8,7 @@ from tutorlens.report.blocks import Heading, Table
 from tutorlens.report.html import plots
 from tutorlens.report.html.pieces import Charts, Folded, Piece, Plot, Section
 from tutorlens.report.wording import (
+    interval_text,
     model_table,
     number,
     policy_title,
@@ -132,7 +133,7 @@ def _arms(topics: Sequence[Record]) -> Iterator[Piece]:
             topic["topic"],
             arm["arm"],
             number(arm["actual"]),
-            "{} ({} to {})".format(*(number(arm[key]) for key in ("estimate", "low", "high"))),
+            interval_text(arm["estimate"], arm["low"], arm["high"]),
         ]
         for topic in topics
         for arm in topic.get("arms_from_the_others", ())

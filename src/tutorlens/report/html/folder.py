@@ -34,7 +34,7 @@ def save(folder: str | os.PathLike[str], reports: Mapping[str, Files]) -> dict[s
     path = Path(folder)
     require_folder(path)
     try:
-        stems, earlier, new = {}, set[str](), {}
+        stems, earlier, new = {}, set[str](), dict[str, bytes]()
         for kind, files in reports.items():
             record = path / f".tutorlens-{kind}.json"
             ours = _ours(record)

@@ -1,6 +1,6 @@
 """The audit's findings as charts: by policy, by topic, and against each other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.report.advice import LEARNING
@@ -20,6 +20,7 @@ from tutorlens.report.wording import (
     DIFFERENCE,
     LIFT,
     counted,
+    interval_text,
     lift_figures,
     lift_numbers,
     number,
@@ -85,7 +86,7 @@ def overall(result: AuditResult) -> Section:
         [reward_title(result, reward), f"{_MEANINGS.get(reward, 'Your own column.')} ({reward})"]
         for reward in result.rewards
     ]
-    words = [
+    words: list[Piece] = [
         Table(["Way of choosing (policy)", "What it asks next"], ways, labels=2),
         Table(["Outcome (reward)", "What it measures"], outcomes, labels=2),
         "A lift is the change from today's tutor, and a point is one right answer in a hundred. "
@@ -221,32 +222,34 @@ def horizons(result: AuditResult) -> Iterator[Section]:
     if not records:
         return
     reward, own = next(by_reward(result, records))
-    shown = result.settings["policies"][: plots.MOST_SERIES]
-
-    def plot(title: str, unit: str, cells: Callable[[Record], Record]) -> Plot:
-        rows = [
-            {"series": policy_title(one["policy"]), "x": one["horizon"], **cells(one)}
-            for one in sorted(own, key=lambda one: one["horizon"])
-            if one["policy"] in shown
-        ]
-        title += first_series(len(result.settings["policies"]))
-        return Plot(
-            title, plots.lines(rows, plots.steps("Answers in a row"), plots.axis("y", unit))
-        )
-
-    charts = [
-        plot("Evidence left", "Effective learners", lambda one: {"y": one["ess_learners"]}),
-        plot(
-            f"{reward_title(result, reward)}, with 95% bands",
-            f"Mean of {reward}",
-            lambda one: {"y": one["value"], "low": one["low"], "high": one["high"]},
-        ),
+    policies = result.settings["policies"]
+    own.sort(key=lambda one: (policies.index(one["policy"]), one["horizon"]))
+    points = [
+        {"series": policy_title(one["policy"]), "x": one["horizon"], "y": one["ess_learners"]}
+        for one in own
+        if one["policy"] in policies[: plots.MOST_SERIES]
     ]
-    opening = (
-        "The longer a policy is followed, the less often the tutor happened to do the same, and "
-        "the less evidence is left. These bands allow for chance alone."
+    spec = plots.lines(
+        points, plots.steps("Answers in a row"), plots.axis("y", "Effective learners")
     )
-    yield Section("Longer runs", "Following a policy for longer", [opening, Charts(charts)])
+    rows = [
+        [
+            policy_title(one["policy"]),
+            str(one["horizon"]),
+            number(one["ess_learners"], ",.0f"),
+            interval_text(one["value"], one["low"], one["high"]),
+        ]
+        for one in own
+    ]
+    columns = ["Policy", "Answers", "Effective learners", f"{reward_title(result, reward)} (95%)"]
+    wild = "With few effective learners these can be far off the scale. Go by the findings above."
+    pieces: list[Piece] = [
+        "The longer a policy is followed, the less often the tutor happened to do the same, and "
+        "the less evidence is left.",
+        Charts([Plot("Evidence left" + first_series(len(policies)), spec)]),
+        Folded("Sequential doubly robust estimates", [wild, Table(columns, rows)]),
+    ]
+    yield Section("Longer runs", "Following a policy for longer", pieces)
 
 
 def arms(result: AuditResult) -> Iterator[Section]:

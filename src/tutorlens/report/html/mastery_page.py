@@ -16,7 +16,6 @@ from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Charts, Folded, Page, Piece, Plot, Section
 from tutorlens.report.html.tables import table_files
 from tutorlens.report.views.mastery_compare import RULE_NAMES, blocks, headline, switch_blocks
-from tutorlens.report.wording import log_size
 
 _WORTHWHILE = 0.8
 """A rule is worth a change if it needs at most this share of the best streak's questions."""
@@ -31,11 +30,14 @@ _RULES = {
 }
 
 
-def mastery_files(result: CompareResult, log: AnswerLog | None) -> Files:
+def mastery_files(result: CompareResult, log: AnswerLog | None, *, about: str = "") -> Files:
     page = answer_page(result, log)
     settings = {**result.standard.model_dump(), **result.protocol}
-    read = source.provenance(result.log, result.notes, settings, log, log and check(log))
-    document = as_document(replace(page, sections=[*page.sections, _settings(result), read]))
+    checked = None if log is None else check(log)
+    read = source.provenance(result.log, result.notes, settings, log, checked)
+    document = as_document(
+        replace(page, title=page.title + about, sections=[*page.sections, _settings(result), read])
+    )
     return {**table_files(result.to_dict(), {}), ".html": document.encode()}
 
 
@@ -46,17 +48,15 @@ def answer_page(result: CompareResult, log: AnswerLog | None = None) -> Page:
         level = f"--accuracy {standard.level:.3g}"
         if standard.time_limit is not None:
             level = f"--time-limit {standard.time_limit:g} --score {standard.level:.3g}"
-        reading = "LOG" if log is None else source.log_arguments(log)
-        commands = [f"tutorlens mastery fit {reading} {level} -o rule.json"]
+        commands = [f"tutorlens mastery fit {source.log_arguments(log)} {level} -o rule.json"]
     sections = [_curves(result)]
     if result.switch:
         title, *pieces = switch_blocks(result.switch, result.protocol["max_questions"])
         assert isinstance(title, Heading)
         sections.insert(0, Section("Your rule", title.text, pieces))
-    subtitle = log_size(result.log)
-    if log is not None and log.origin.files:
-        subtitle = f"{source.log_name(log)}: {subtitle}"
-    return Page("Mastery rules compared", subtitle, advice, commands, sections)
+    return Page(
+        "Mastery rules compared", source.subtitle(result.log, log), advice, commands, sections
+    )
 
 
 def _interval(result: CompareResult, row: Row) -> tuple[float, float]:
@@ -74,25 +74,30 @@ def _advise(result: CompareResult) -> Advice:
         for row in result.summary
         if row["rule"] != "streak" and row["questions_at_streak_error"] is not None
     }
-    best = min(needs, key=needs.__getitem__, default=None)
-    do, recommended = [f"Mastery here means {result.standard}. {headline(result)}"], None
+    enough = {
+        rule: need for rule, need in needs.items() if need <= _WORTHWHILE * streak["questions"]
+    }
+    fewest = min(enough, key=enough.__getitem__, default=None)
+    # Of the rules that are worth a change, only the default can be fitted and served from here.
+    recommended = None if high >= 0.5 else "default" if "default" in enough else fewest
+    facts = f"Mastery here means {result.standard}. {headline(result)}"
     if high >= 0.5:
         title = "This log cannot tell which mastery rule is better"
-        do.append("That error is too near a coin's 50% to rank rules by. Change nothing yet.")
-    elif best is None or needs[best] > _WORTHWHILE * streak["questions"]:
+        do = [
+            "Change nothing on this log's word.",
+            f"{facts} The streak's error is too near a coin's 50% to rank rules by.",
+        ]
+    elif recommended is None or fewest is None:
         title = "No rule clearly beats a well-chosen streak on this log"
-        do.append("There is little to gain from a change of rule.")
+        do = ["There is little to gain from a change of rule.", facts]
     else:
-        recommended, name = best, RULE_NAMES[best].lower().removeprefix("the ")
         title = (
-            f"The {name} is as accurate as the best streak with {needs[best]:.1f} questions, "
-            f"not {streak['questions']:.1f}"
+            f"{_the(recommended).capitalize()} needs {needs[recommended]:.1f} questions where the "
+            f"best streak needs {streak['questions']:.1f}"
         )
-        do.append(
-            "Fit it, read the error rates that it expects, and try it on some learners first."
-            if best == "default"
-            else f"The {name} needs the fewest here. Try it on some learners first."
-        )
+        do = [f"Try {_the(recommended)} on some learners.", facts]
+        if fewest != "default":
+            do.append(f"Here {_the(fewest)} needs the fewest: {needs[fewest]:.1f}.")
     sure = [
         *result.warnings,
         f"Rules were tuned on some learners and judged on others,"
@@ -108,6 +113,10 @@ def _advise(result: CompareResult) -> Advice:
         "How a rule would do with other learners, or whether stopping sooner harms learning.",
     ]
     return Advice(title, do, sure, cannot, recommended)
+
+
+def _the(rule: str) -> str:
+    return f"the {RULE_NAMES[rule].lower().removeprefix('the ').removesuffix(' rule')} rule"
 
 
 def _curves(result: CompareResult) -> Section:

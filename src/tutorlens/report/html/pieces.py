@@ -36,7 +36,7 @@ class Axis:
 
     @property
     def ticks(self) -> list[float]:
-        least = (self.high - self.low) / 4
+        least = (self.high - self.low) / 5
         power = 10 ** math.floor(math.log10(least))
         step = next(power * size for size in (1, 2, 5, 10) if power * size >= least)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
@@ -63,10 +63,19 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Shades:
+    """A heat map of shares."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Mapping[str, Sequence[float | None]]
+
+
+@dataclass(frozen=True)
 class Charts:
     """Side by side where there is room."""
 
-    charts: Sequence[RangeChart | Plot]
+    charts: Sequence[RangeChart | Plot | Shades]
     small: bool = False
 
 

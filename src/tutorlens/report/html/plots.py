@@ -1,5 +1,6 @@
 """Vega-Lite specifications. They are plain dictionaries, since building Altair's objects for a
-page of charts takes longer than drawing them. Names from a log go in only as data."""
+page of charts takes longer than drawing them. Names from a log never go in: the renderer aborts on
+text that XML cannot hold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -47,7 +48,7 @@ def lines(
     ]
     if "low" in rows[0]:
         band = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, **colour}
-        layers.insert(0, _layer("area", band, opacity=0.07 if colour else 0.16))
+        layers.insert(0, _layer("area", band, opacity=0.1 if colour else 0.16))
     return _plot(rows, layers if level is None else [_rule("y", level), *layers], small)
 
 
@@ -59,7 +60,7 @@ def crosses(rows: Rows, x: Spec, y: Spec) -> Spec:
     layers = [
         _rule("x", 0),
         _rule("y", 0),
-        *(_layer("rule", arm, strokeWidth=1.5, opacity=0.55) for arm in (across, upward)),
+        *(_layer("rule", arm, strokeWidth=1.5, opacity=0.8) for arm in (across, upward)),
         _layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=110, opacity=1),
     ]
     return _plot(rows, layers, small=False)
@@ -78,22 +79,6 @@ def pairs(rows: Rows, x: Spec) -> Spec:
         _layer("point", place | colour | shape, filled=False, size=55, opacity=1),
     ]
     return _plot(rows, layers, small=True)
-
-
-def shaded_cells(rows: Rows, title: str) -> Spec:
-    """Rows have names `x` and `y`, and a share `value`."""
-    place = {
-        "x": steps("") | {"axis": {"labelAngle": 0, "orient": "top", "labelLimit": 80}},
-        "y": {"field": "y", "type": "nominal", "title": None, "sort": None},
-    }
-    place["y"] |= {"axis": {"labelLimit": 130}}
-    shade = axis("value", title, scale={"domain": [0, 1], "range": ["#ffffff", "#56b4e9"]})
-    text = {"field": "value", "format": ".0%"}
-    layers = [
-        _layer("rect", place | {"color": shade | {"legend": None}}, stroke="white", strokeWidth=2),
-        _layer("text", place | {"text": text}, color="black", fontSize=12),
-    ]
-    return _plot(rows, layers, small=False) | {"height": 28 * len({row["y"] for row in rows})}
 
 
 def _series(rows: Rows, every: Sequence[str] = ()) -> tuple[Spec, Spec]:

@@ -13,7 +13,7 @@ from tutorlens.log.checking import CheckResult
 from tutorlens.report.blocks import Heading, Table
 from tutorlens.report.html import plots
 from tutorlens.report.html.checks import MOST_PLOTTED, long_table
-from tutorlens.report.html.pieces import Charts, Piece, Plot, Section
+from tutorlens.report.html.pieces import Charts, Piece, Plot, Section, Shades
 from tutorlens.report.views.check import exploring_blocks, reading_blocks
 from tutorlens.report.wording import counted, log_size, number
 
@@ -49,12 +49,14 @@ def _volume(items: pl.DataFrame, topic: str) -> Plot:
     if own.height > _MOST_DOTS:
         topic += f" ({_MOST_DOTS} of {own.height:,} items)"
         own = own.sample(_MOST_DOTS, seed=0)
-    x = plots.axis("x", "Answers (log scale)", "~s", scale={"type": "log"})
+    x = plots.axis(
+        "x", "Answers (log scale)", "~s", scale={"type": "log", "nice": False, "padding": 12}
+    )
     y = plots.axis("y", "Share of wrong answers", ".0%", scale={"domain": [0, 1]})
     return Plot(topic, plots.dots(own.to_dicts(), x, y))
 
 
-def _directions(directions: pl.DataFrame) -> Plot:
+def _directions(directions: pl.DataFrame) -> Shades:
     topics = directions["topic"].unique(maintain_order=True).head(_MOST_CELL_ROWS)
     sizes = directions.group_by("direction", maintain_order=True).agg(pl.sum("answers"))
     usual = sizes.sort("answers", descending=True, maintain_order=True).head(_MOST_DIRECTIONS)
@@ -62,10 +64,11 @@ def _directions(directions: pl.DataFrame) -> Plot:
         pl.col("topic").is_in(topics.to_list()),
         pl.col("direction").is_in(usual["direction"].to_list()),
     )
-    title = "Share of right answers"
-    rows = cells.select(x="direction", y="topic", value="accuracy").to_dicts()
+    shares = {(one["topic"], one["direction"]): one["accuracy"] for one in cells.to_dicts()}
+    columns = sorted(usual["direction"])
+    rows = {topic: [shares.get((topic, column)) for column in columns] for topic in topics}
     most = ", in the largest topics and directions" * (cells.height < directions.height)
-    return Plot(title + most, plots.shaded_cells(rows, title))
+    return Shades(f"Share of right answers{most}", columns, rows)
 
 
 def provenance(
@@ -75,8 +78,10 @@ def provenance(
     log: AnswerLog | None,
     checked: CheckResult | None,
 ) -> Section:
-    pieces: list[Piece] = list(reading_blocks(checked))[1:] if checked else []
-    if not checked:
+    pieces: list[Piece] = []
+    if checked:
+        pieces += list(reading_blocks(checked))[1:]
+    else:
         pieces = [f"{log_size(summary)}. Accuracy is {number(summary['accuracy'])}.", *notes]
         dropped = [[reason, f"{rows:,}"] for reason, rows in summary["dropped"].items()]
         pieces.append(Table(["Dropped", "Rows"], dropped) if dropped else "No row was dropped.")
@@ -98,6 +103,11 @@ def _text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def subtitle(summary: Mapping[str, Any], log: AnswerLog | None) -> str:
+    name = f"{log_name(log)}: " if log and log.origin.files else ""
+    return f"{name}{log_size(summary)}; accuracy {number(summary['accuracy'])}"
+
+
 def log_name(log: AnswerLog) -> str:
     """Some exports have a file for each learner, named by their id."""
     files = log.origin.files
@@ -106,8 +116,10 @@ def log_name(log: AnswerLog) -> str:
     return counted(len(files), "file") if files else "a dataframe"
 
 
-def log_arguments(log: AnswerLog) -> str:
+def log_arguments(log: AnswerLog | None) -> str:
     """The words that read this log again, less any that would name a learner."""
+    if log is None:
+        return "LOG"
     columns = {"learner", log.origin.columns.get("learner", "learner").casefold()}
     words, paths = list(log.origin.arguments), []
     while words and not words[0].startswith("--"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
-from tutorlens.report.advice import advise, skipped_sentences
+from tutorlens.report.advice import advise, mastery_commands, skipped_sentences
 from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.report.wording import (
     DIFFERENCE,
@@ -27,8 +27,7 @@ def blocks(result: AuditResult) -> Iterator[Block]:
     yield from advice.do
     if not findings:
         if advice.offers_mastery:
-            yield Command("tutorlens mastery compare LOG --median -o report")
-            yield Command("tutorlens mastery fit LOG --accuracy 0.8 -o rule.json")
+            yield Command("\n".join(mastery_commands("LOG")))
         return
     first = findings[0]["reward"]
     leading = [
@@ -46,10 +45,12 @@ def blocks(result: AuditResult) -> Iterator[Block]:
     if arms := [one for one in pooled(result.arms) if one["reward"] == first]:
         yield _arm_table(result, arms)
     if result.settings["method"] == "paper":
-        yield model_table(result.topics[:_MOST_ROWS], "choice_model")
-        yield model_table(result.topics[:_MOST_ROWS], "reward_models")
+        for model in ("choice_model", "reward_models"):
+            table = model_table(result.topics[:_MOST_ROWS], model)
+            title = model.replace("_", " ").capitalize()
+            yield Table([title, *table.columns[1:]], table.rows)
     yield Heading("Notes")
-    yield " ".join(advice.sure)
+    yield " ".join(one for one in advice.sure if one not in result.reading_notes)
     yield " ".join(result.notes)
     yield from skipped_sentences(result)
     yield "-o DIR writes a report with every topic, range and check, and --json prints them."

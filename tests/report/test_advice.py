@@ -1,0 +1,51 @@
+from dataclasses import replace
+from itertools import product
+
+from tutorlens.report.advice import advise
+
+VERDICTS = ("higher", "lower", "same", "unknown")
+
+
+def with_verdicts(result, verdicts, otherwise="unknown"):
+    """The result with `uniform` given these verdicts by reward."""
+
+    def judged(finding):
+        own = verdicts if finding["policy"] == "uniform" else {}
+        return {**finding, "verdict": own.get(finding["reward"], otherwise)}
+
+    return replace(result, findings=tuple(judged(one) for one in result.findings))
+
+
+def test_only_a_fair_measure_of_learning_recommends_a_policy(result):
+    for correct, returning, gain, probe in product(VERDICTS, repeat=4):
+        verdicts = {
+            "correct": correct,
+            "next_correct": returning,
+            "gain": gain,
+            "next_probe": probe,
+        }
+        teaches = "higher" in (gain, probe) and "lower" not in (gain, probe)
+        advice = advise(with_verdicts(result, verdicts))
+        assert advice.recommended == ("uniform" if teaches else None), verdicts
+        assert ("Avoid" in " ".join(advice.do)) == ("lower" in (gain, probe)), verdicts
+
+
+def test_a_recommendation_names_its_price(result):
+    advice = advise(with_verdicts(result, {"gain": "higher", "continued": "lower"}))
+    assert "would also lower the chance of carrying on" in " ".join(advice.do)
+
+
+def test_higher_accuracy_alone_is_no_reason(result):
+    assert "no reason to switch" in advise(with_verdicts(result, {"correct": "higher"})).do[-1]
+
+
+def test_the_papers_method_warns_and_recommends_nothing(result):
+    paper = replace(result, settings={**result.settings, "method": "paper"})
+    advice = advise(with_verdicts(paper, {}, otherwise="higher"))
+    assert advice.recommended is None
+    assert "cannot see a tutor that reacts" in " ".join(advice.do)
+
+
+def test_a_possible_misreading_is_on_the_first_screen(result):
+    note = "Rows were read as practice: add --test phase=Post"
+    assert advise(replace(result, reading_notes=(note, "3 rows lack a time."))).sure[0] == note

@@ -1,0 +1,153 @@
+import csv
+import hashlib
+import html
+import json
+import re
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import tutorlens
+from tutorlens.cli import app
+from tutorlens.mastery.rates import error_interval
+from tutorlens.report.html.pieces import Axis
+
+
+def words(page):
+    markup = re.sub(r"<style>.*?</style>", "", page.read_text("utf-8"), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
+
+
+def everything_in(folder):
+    return "".join(path.read_text("utf-8") for path in folder.iterdir())
+
+
+def run(*arguments):
+    outcome = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert outcome.exit_code == 0, outcome.output
+    return outcome.stdout
+
+
+def test_the_answer_comes_first_and_the_papers_tables_follow(reports):
+    text = words(reports / "audit.html")
+    parts = [
+        "What to do", "How sure", "What this log cannot tell", "What other ways of choosing",
+        "Topic by topic", "Split by period", "Accuracy against learning", "How easy should",
+        "The experiment in this log", "Table B-1", "Table B-2", "hold after a delay",
+        "main table", "estimators agree", "against the clip", "Novices and experts",
+        "Table E1", "Table E2", "Table E3", "Figure E1", "Figure E2", "What was read", "SHA-256",
+    ]  # fmt: skip
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert "propensit" not in text[: text.index("Topic by topic")].lower()
+
+
+def test_the_page_and_tables_hold_the_results_figures(reports, result):
+    one = result.finding("easiest")
+    lift, low, high = (f"{100 * one[key]:+.1f}" for key in ("lift", "lift_low", "lift_high"))
+    assert f"Easiest first {lift} {one['verdict']} {low} to {high}" in words(reports / "audit.html")
+    assert json.loads((reports / "audit.json").read_text()) == json.loads(result.to_json())
+    lifts = pl.read_csv(reports / "audit-findings.csv", infer_schema_length=None)["lift"]
+    assert lifts.to_list() == [finding["lift"] for finding in result.findings]
+
+
+def test_names_stay_text(reports, result, hostile):
+    for page in ((reports / "audit.html").read_text("utf-8"), result._repr_html_()):
+        assert not re.search("<script|<img|\x1b", page)
+    assert hostile.replace("\x1b", "\ufffd") in words(reports / "audit.html")
+    assert "\x1b" not in repr(result)
+    cells = set()
+    for table in reports.glob("*.csv"):
+        with table.open(newline="", encoding="utf-8") as file:
+            cells |= {cell for row in csv.reader(file) for cell in row}
+    assert f"'{hostile}" in cells
+    assert not [cell for cell in cells if cell.startswith(("=", "+", "@"))]
+
+
+def test_no_learner_id_is_in_the_folder(reports):
+    assert "pupil-" not in everything_in(reports)
+
+
+def test_a_few_learners_get_the_number_needed_and_stay_unnamed(tmp_path, frame):
+    largest = frame["learner"].value_counts().sort("count", "learner").tail(17)["learner"]
+    few = frame.filter(pl.col("learner").is_in(largest.to_list()))
+    path = tmp_path / f"{largest[0]}.csv"
+    few.with_columns(name="learner").write_csv(path)
+    chosen = [word for one in largest for word in ("--where", f"learner={one}")]
+    run("audit", path, *chosen, "--by", "name", "--reward", "correct", "-o", tmp_path / "report")
+    text = words(tmp_path / "report" / "audit.html")
+    assert re.search(r"cannot tell whether.* only 17 learners, and any verdict needs \d\d", text)
+    assert "Learner #17" in text
+    assert "pupil-" not in everything_in(tmp_path / "report")
+
+
+def test_a_fixed_order_offers_mastery_and_no_audit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [(f"p{n}", f"q{k}", int((n + k) % 3 > 0)) for n in range(80) for k in range(10)]
+    pl.DataFrame(rows, ["who", "item", "correct"], orient="row").write_csv("exam.csv")
+    printed = run("audit", "exam.csv", "--column", "learner=who", "-o", "report", "--json")
+    assert json.loads(printed)["findings"] == []
+    text = words(tmp_path / "report" / "audit.html")
+    assert "no choice to audit" in text
+    assert "tutorlens mastery compare exam.csv --column learner=who --median" in text
+    assert "What other ways of choosing" not in text
+    assert hashlib.sha256((tmp_path / "exam.csv").read_bytes()).hexdigest() in text
+
+
+def test_horizons_are_drawn_and_the_log_is_optional(tmp_path, log):
+    result = tutorlens.audit(log, horizon=2, policies="uniform", top=1)
+    text = words(tutorlens.write_report(result, tmp_path))
+    assert "Following a policy for longer" in text
+    assert "9,000 rows" in text
+    assert "Table E1" not in text
+
+
+def test_forty_topics_stay_under_five_megabytes(tmp_path, result):
+    def repeated(records):
+        own = [one for one in records if one["topic"] == "topic2"]
+        copies = ({**one, "topic": f"Topic number {n}"} for n in range(40) for one in own)
+        return (*copies, *(one for one in records if one["topic"] is None))
+
+    tables = {name: repeated(getattr(result, name)) for name in ("topics", "findings", "estimates")}
+    page = tutorlens.write_report(replace(result, **tables), tmp_path)
+    assert page.stat().st_size < 5_000_000
+    assert "Topic number 39" in words(page)
+
+
+@pytest.mark.parametrize("width", [80, 100])
+def test_the_terminal_view_is_short_and_splits_no_figure(result, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    lines = repr(result).splitlines()
+    assert len(lines) < 110
+    assert max(map(len, lines)) <= width
+    one = result.finding("hardest")
+    assert any(
+        f"({100 * one['lift_low']:+.1f} to {100 * one['lift_high']:+.1f})" in x for x in lines
+    )
+
+
+def test_the_mastery_report_compares_rules(reports, comparison):
+    text = words(reports / "mastery.html")
+    assert f"The best streak, {comparison.best_streak['setting']}," in text
+    assert text.index("What to do") < text.index("Questions against errors")
+    assert pl.read_csv(reports / "mastery-rules.csv").height == len(comparison.rules)
+    assert "<svg" in comparison._repr_html_()
+
+
+def test_the_errors_interval_approaches_the_normal_one():
+    reach = 1.96 * (0.2 * 0.8 / 40_000 + 0.3 * 0.7 / 10_000) ** 0.5 / 2
+    expected = (0.25 - reach, 0.25 + reach)
+    assert error_interval(0.2, 40_000, 0.3, 10_000) == pytest.approx(expected, abs=1e-4)
+
+
+def test_every_axis_has_at_least_two_ticks():
+    for low in (0, -0.003, -0.4, -7, -45):
+        for high in (0.001, 0.09, 0.26, 3, 40, 2600):
+            assert 2 <= len(Axis.around([low, high]).ticks) <= 6
+
+
+def test_other_results_have_no_report(tmp_path, log):
+    with pytest.raises(tutorlens.InputError, match="no report for a CheckResult"):
+        tutorlens.write_report(tutorlens.check(log), tmp_path)
