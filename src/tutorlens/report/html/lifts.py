@@ -144,7 +144,7 @@ def _apart(result: AuditResult, findings: Sequence[Record], key: str) -> Iterato
             yield from (
                 Heading(title),
                 _tally(own, key),
-                Folded(f"{title}, each", [Charts(charts)]),
+                Folded(f"{title}: show each {key}", [Charts(charts)]),
             )
 
 

@@ -98,6 +98,11 @@ def _advise(result: CompareResult) -> Advice:
         do = [f"Try {_the(recommended)} on some learners.", facts]
         if fewest != "default":
             do.append(f"Here {_the(fewest)} needs the fewest: {needs[fewest]:.1f}.")
+    if recommended == "default":
+        do.append(
+            "This command fits it for the error rates that you ask for, so its length will "
+            "differ. It prints the questions and errors to expect."
+        )
     sure = [
         *result.warnings,
         f"Rules were tuned on some learners and judged on others,"
