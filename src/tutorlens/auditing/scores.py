@@ -38,7 +38,7 @@ class Support:
     unsupported: Floats  # the share that it (almost) never plays
     probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
     narrowness: Floats  # the policy's probability of its own choice over chance's
-    easing: Floats  # the predicted success of the policy's choice less the logged one's
+    easing: Floats  # the chance of knowing the policy's choice less that of the logged item
 
 
 @dataclass(frozen=True)

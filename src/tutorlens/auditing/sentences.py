@@ -123,6 +123,12 @@ def _remarks(topic: Record) -> Iterator[str]:
             f"histories, {drift['changed_choices']:.0%} of its choices differ between early and "
             "late. These findings mix both; split them with --by period."
         )
+    for arm in topic.get("arms_from_the_others", ()):
+        if not arm["low"] <= arm["actual"] <= arm["high"]:
+            yield (
+                f"The other arms do not predict the accuracy of arm {arm['arm']}, so distrust "
+                "findings with a large unsupported share."
+            )
     if missing := topic.get("missing_features"):
         yield f"The log lacks these of the paper's six features: {', '.join(missing)}."
     for reward, reason in topic["skipped_rewards"].items():

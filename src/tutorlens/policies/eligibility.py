@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from tutorlens.learners.features import ITEM_BLOCK, LOG_RIGHT, LOG_WRONG, Features
 from tutorlens.learners.timeline import SITTING_BREAK, Codes, Floats, Mask, Places, Timeline
@@ -58,10 +59,15 @@ def find_eligibility(
     return Eligibility(repeats, pool, opens, closes)
 
 
+def _distinct(keys: Places) -> Places:
+    """In any order. Many times quicker than NumPy's `unique` on a million keys."""
+    return pl.Series(keys).unique().to_numpy()
+
+
 def _pools(practice: Timeline, items: int) -> Codes:
     """The connected parts of the graph that joins each learner's items."""
     anchor = practice.item[practice.learner_start].astype(np.int64)
-    one, other = np.divmod(np.unique(anchor * items + practice.item), items)
+    one, other = np.divmod(_distinct(anchor * items + practice.item), items)
     pool = np.arange(items, dtype=np.int32)
     while (pool[one] != pool[other]).any():
         lower = np.minimum(pool[one], pool[other])
@@ -86,7 +92,7 @@ def _times_in_use(practice: Timeline, pool: Codes) -> tuple[Floats, Floats]:
     first, last = np.full(items, np.inf), np.full(items, -np.inf)
     np.minimum.at(first, practice.item, time)
     np.maximum.at(last, practice.item, time)
-    had_it = np.bincount(np.unique(sitting * items + practice.item) % items, minlength=items)
+    had_it = np.bincount(_distinct(sitting * items + practice.item) % items, minlength=items)
 
     opens, closes = np.full(items, -np.inf), np.full(items, np.inf)
     for one in np.unique(sitting_pool):

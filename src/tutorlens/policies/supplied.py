@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tutorlens.errors import InputError
+from tutorlens.log import cells
+from tutorlens.log.containers.opening import opened
+from tutorlens.log.options import ReadOptions
 from tutorlens.policies.histories import Histories
 
 _SUM_TOLERANCE = 1e-4
@@ -35,26 +39,37 @@ class ItemWeights:
 
 
 def read_weights(file: str) -> ItemWeights:
+    """Read as a log is, so that the same ids match and the same untidiness is no obstacle."""
+    with opened(Path(file), ReadOptions()) as table:
+        columns = {name.strip().lower(): name for name in table.header}
+        if not {"item", "weight"} <= columns.keys():
+            raise InputError(
+                f"{file} has the columns {', '.join(table.header)}; it needs item,weight."
+            )
+        batches = list(table.batches([columns["item"], columns["weight"]]))
+    if not batches:
+        raise InputError(f"{file} has no rows. Give a row of item,weight for each item.")
+    given = pl.concat(batches)
     try:
-        table = pl.read_csv(file, infer_schema=False, glob=False)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"Cannot read the weights in {file}: {error}") from error
-    table = table.rename(lambda name: name.strip().lower())
-    if not {"item", "weight"} <= set(table.columns):
-        raise InputError(
-            f"{file} has the columns {', '.join(table.columns)}; it needs item,weight."
-        )
-    table = table.select(pl.col("item", "weight").str.strip_chars()).with_row_index(offset=1)
-    table = table.filter(pl.any_horizontal(pl.col("item", "weight").fill_null("") != ""))
-    number = pl.col("weight").cast(pl.Float64, strict=False)
-    bad = table.filter(~(number.is_finite() & (number >= 0)).fill_null(False))
-    for place, item, weight in bad.rows()[:1]:
-        raise InputError(
-            f"{file}, row {place}: the weight of {item!r} is {weight!r}. Give a number, 0 or more."
-        )
-    for item in table.filter(pl.col("item").is_duplicated())["item"][:1]:
-        raise InputError(f"{file} lists the item {item!r} more than once. Keep one row for it.")
-    return ItemWeights(file, dict(table.select("item", number).rows()))
+        weights = cells.numbers(given[columns["weight"]], None)
+    except cells.BadCell as bad:
+        value = cells.quoted(given[columns["weight"]][bad.index])
+        raise InputError(f"{file}, row {bad.index + 1} holds {value}, {bad.problem}") from None
+    found: dict[str, float] = {}
+    for place, (item, weight) in enumerate(
+        zip(cells.names(given[columns["item"]]), weights, strict=True), 1
+    ):
+        if item is None and weight is None:
+            continue
+        if item is None or weight is None or weight < 0:
+            raise InputError(
+                f"{file}, row {place}: the item is {item!r} and its weight "
+                f"{given[columns['weight']][place - 1]!r}. Give a name and a number, 0 or more."
+            )
+        if item in found:
+            raise InputError(f"{file} lists the item {item!r} more than once. Keep one row for it.")
+        found[item] = weight
+    return ItemWeights(file, found)
 
 
 def checked_probabilities(

@@ -1,7 +1,8 @@
 """Each arm's accuracy as the other arms predict it: a test of extrapolation with a known answer.
 
 The knowledge regression is fitted without the arm, and predicts the arm's own questions from its
-own histories. Item ratings are shared, as they would be for any policy that the audit judges.
+own histories. Item ratings are shared, as they would be for any policy that the audit judges. The
+range allows the least model error that a finding would.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from tutorlens.auditing.default.checks import HeldOut, spread_rows
 from tutorlens.learners.knowledge import learning_spread
 from tutorlens.learners.regression import fit_regression
 from tutorlens.learners.timeline import Codes
+from tutorlens.policies.rewards import REWARDS
 
 _ROWS_OF_A_HALF = 15_000
 _LEAST_ROWS = 200
@@ -58,7 +60,8 @@ def arms_from_the_others(
         )
         errors = regression.errors(design[own], item[own, None], slope[:, None])
         variance = np.mean(errors**2) + np.sum(mean * (1 - mean))
-        estimate, margin = float(mean.mean()), float(1.96 * np.sqrt(variance) / own.sum())
+        allowed = REWARDS["correct"].model_error * correct.std()
+        estimate, margin = float(mean.mean()), float(1.96 * np.sqrt(variance) / own.sum() + allowed)
         checks.append(
             {
                 "arm": name,

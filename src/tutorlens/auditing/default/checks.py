@@ -92,11 +92,8 @@ def doubt_about_propensity(
     """
     line = halves[0].history.timeline
     chosen = line.practice & ~line.probe
-    given = logged[chosen & ~np.isnan(logged)]
-    if not len(given):
+    if np.isnan(logged[chosen]).all():
         return "it is empty"
-    if (outside := (given <= 0) | (given > 1)).any():
-        return f"{outside.sum():,} values, such as {given[outside][0]:g}, are not probabilities"
     ratios = []
     for half in halves:
         rows = spread_rows(

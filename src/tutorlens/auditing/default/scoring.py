@@ -104,6 +104,8 @@ class Scorer:
             name: self._reward_scores(name, observed, modelled[name], errors[name][:count])
             for name, observed in logged.observed.items()
         }
+        guess = self.fold.knowledge.formats.guess[asked_as]
+        known = (success - guess) / (1 - guess)
         diagnostics = draws.checks | {
             f"recovered:{name}": _recovered(observed, modelled[name][[0, 2], :, -2], rewards[name])
             for name, observed in logged.observed.items()
@@ -116,14 +118,14 @@ class Scorer:
                 self.eligibility,
                 rows,
                 item=np.ascontiguousarray(draws.item[:, kept]),
-                guess=self.fold.knowledge.formats.guess[np.ascontiguousarray(asked_as[:, kept])],
+                guess=np.ascontiguousarray(guess[:, kept]),
                 success=success[:, kept],
                 delay=self.gain_delay,
                 luck=chance(logged.learner, position, drawing.SIBLING_DRAW),
             )
             rewards["gain"] = _gain_scores(gain)
         weight, support = self._weights(
-            draws, logged, probe, of_choice[:, -1], floor[:, 0], unsupported, success
+            draws, logged, probe, of_choice[:, -1], floor[:, 0], unsupported, known
         )
         return RowScores(
             line.place[rows], logged.learner, position, weight, rewards, diagnostics, support
@@ -156,12 +158,12 @@ class Scorer:
         of_choice: Singles,
         floor: Singles,
         unsupported: Singles,
-        success: Singles,
+        known: Singles,
     ) -> tuple[Singles, Support]:
         policy, modelled = draws.policy.T, draws.tutor[:, -1]
-        known = ~np.isnan(logged.propensity) & ~probe
+        told = ~np.isnan(logged.propensity) & ~probe
         # A logged propensity is the item's. Any choice of format still follows the model.
-        by_item = np.where(probe, 1 / draws.eligible, np.where(known, logged.propensity, modelled))
+        by_item = np.where(probe, 1 / draws.eligible, np.where(told, logged.propensity, modelled))
         played = (by_item * of_choice).astype(np.float32)
         unplayed = np.maximum(1 - modelled / floor, 0) * (probe & (self.actions.width == 1))
         support = Support(
@@ -169,7 +171,7 @@ class Scorer:
             unsupported=unsupported[:, : len(policy)].T,
             probe_weight=policy * (unplayed * draws.eligible).astype(np.float32),
             narrowness=draws.own.T * (FLOOR / floor),
-            easing=success[:, : len(policy)].T - success[:, -1],
+            easing=known[:, : len(policy)].T - known[:, -1],
         )
         return policy / np.maximum(played, 1e-9), support
 
