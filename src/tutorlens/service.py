@@ -77,11 +77,11 @@ def _decide(rule: Rule, asking: Asking) -> dict[str, Any]:
             state = rule.read_state(asking.state)
             if asking.topic is not None and tidy_name(asking.topic) != state.topic:
                 raise _refusal("topic", f"The state is of topic {state.topic!r}.")
-        for answer in answers:
-            if state.decision != "continue":
-                break
-            seconds, options = answer.get("response_time"), answer.get("options")
-            state = rule.step(state, answer["item"], answer["correct"], seconds, options=options)
+        given = [
+            (one["item"], one["correct"], one.get("response_time"), one.get("options"))
+            for one in answers
+        ]
+        state = rule.step_through(state, given)
     except InputError as error:
         raise _refusal(field, str(error)) from None
     return {

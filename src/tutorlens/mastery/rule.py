@@ -6,7 +6,7 @@ import math
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from unicodedata import normalize
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
 
+Answer = tuple[str, bool, float | None, int | None]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -45,9 +46,24 @@ class StoredState(Stored):
 
 def tidy_name(name: object) -> str:
     """An id as the log's reader spells it, so that a live answer finds its item."""
+    if type(name) is str and name.isascii() and name.isalnum():
+        return name
     text = normalize("NFC", str(name)).replace("\xa0", " ").strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
+
+
+def _checked(answer: Answer) -> Answer:
+    item, correct, seconds, options = answer
+    if correct not in (True, False):
+        raise InputError(f"correct: found {correct!r}. Give True or False.")
+    if seconds is not None and not 0 < seconds < math.inf:
+        if seconds < 0:
+            raise InputError(f"seconds: found {seconds}. Give a positive time, or None.")
+        seconds = None
+    if options is not None and options < 0:
+        raise InputError(f"options: found {options}. Give the number of choices, or 0.")
+    return tidy_name(item), bool(correct), seconds, options
 
 
 def first_problem(error: ValidationError) -> str:
@@ -93,18 +109,13 @@ class Rule(Stored, ABC):
         `seconds` is the response time; None, NaN and 0 mean that it is missing. `options` is the
         number of choices shown (0 for an open question), where that varies for an item.
         """
+        return self.step_through(state, [(item, correct, seconds, options)])
+
+    def step_through(self, state: State, answers: Iterable[Answer]) -> State:
+        """`step` for each (item, correct, seconds, options) in turn, as far as the decision."""
         self._check_kind(state)
-        if correct not in (True, False):
-            raise InputError(f"correct: found {correct!r}. Give True or False.")
-        if seconds is not None and not 0 < seconds < math.inf:
-            if seconds < 0:
-                raise InputError(f"seconds: found {seconds}. Give a positive time, or None.")
-            seconds = None
-        if options is not None and options < 0:
-            raise InputError(f"options: found {options}. Give the number of choices, or 0.")
-        if state.decision != "continue":
-            return state
-        return self._step(state, tidy_name(item), bool(correct), seconds, options)
+        checked = map(_checked, answers)
+        return self._steps(state, checked) if state.decision == "continue" else state
 
     def read_state(self, stored: str | bytes | Mapping[str, Any] | StoredState) -> State:
         """Read back what `State.to_json` or `State.to_dict` gave."""
@@ -147,14 +158,12 @@ class Rule(Stored, ABC):
     def _start(self, topic: str | None, earlier: State | None) -> State: ...
 
     @abstractmethod
-    def _step(
-        self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
-    ) -> State:
-        """Called on undecided states only, with `seconds` positive and finite, or None."""
+    def _steps(self, state: State, answers: Iterable[Answer]) -> State:
+        """Called on undecided states only, with each time positive and finite, or None."""
 
     @abstractmethod
     def _accepts(self, state: State) -> bool:
-        """Whether a state from outside has evidence that `_step` can safely work on."""
+        """Whether a state from outside has evidence that `_steps` can safely work on."""
 
     @abstractmethod
     def decide_runs(self, runs: Runs) -> Outcomes:

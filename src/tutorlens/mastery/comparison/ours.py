@@ -36,8 +36,10 @@ def default_rule(
     if standard.time_limit is not None and population.timing is None:
         raise InputError("The log has too few response times for a score. Use --accuracy.")
     size = int(np.clip(20 * training.runs, 4000, 16_000))
+    # Real answers show what the model misses, but a few learners' answers would be overfitted.
+    real = min(training.runs / 800, 0.5)
     rehearsal = rehearse(
-        population, training, standard, cap=horizon, learners=size, random=random, real_share=0.5
+        population, training, standard, cap=horizon, learners=size, random=random, real_share=real
     )
     gap = np.tile(labels[rehearsal.source] - standard.level, (horizon, 1))
     # Answers are weighed at the early skill of those whose labels are nearest to the standard.

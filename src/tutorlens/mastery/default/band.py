@@ -136,7 +136,9 @@ class Chain:
 
         Where there is none, the band that overshoots both by the smallest factor.
         """
-        centre, drift = np.array([5.0, 0.0]), np.zeros(2)
+        # An error in a rare class moves its rate further, so its price starts higher.
+        rarity = -np.log([self.below.mean() + 1e-3, self.above.mean() + 1e-3])
+        centre, drift = np.array([4 + rarity.mean(), rarity[0] - rarity[1]]), np.zeros(2)
         tried: list[tuple[Band, float, Floats]] = []
         for reach, points in (((6, 5), 13), ((1.5, 0.8), 11), ((0.6, 0.25), 9), ((0.3, 0.12), 7)):
             offsets = np.linspace(-1, 1, points)

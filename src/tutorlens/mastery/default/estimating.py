@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
-from tutorlens.mastery.default.population import BUMPS, Likelihood, Parameters, Population
-from tutorlens.mastery.default.timing import Timing, fit_timing
+from tutorlens.mastery.default.population import Likelihood, Parameters, Population, starting_skills
+from tutorlens.mastery.default.skills import BUMPS
+from tutorlens.mastery.default.speed_link import fit_link, speed_terms
+from tutorlens.mastery.default.timing import fit_timing
 from tutorlens.mastery.sheet import Floats, Sheet
 
 _MOST_ROUNDS = 4
 _SLOPE_SD = 0.3
-_SHARED = ("shape", "practice", "repeat", "floor", "moves", "speed")
+_SHARED = ("shape", "practice", "repeat", "floor", "moves")
 _BORROWED_SD = 0.4
 """How far a topic may stray from the other topics, as a share of the usual prior's spread."""
 
@@ -36,9 +38,7 @@ def has_fixed_order(sheet: Sheet) -> bool:
     return bool(((position - usual[item]) ** 2).sum() / freedom <= 0.02 * position.var())
 
 
-def _unknowns(
-    sheet: Sheet, timing: Timing | None, fixed_order: bool
-) -> tuple[dict[str, _Unknown], Floats]:
+def _unknowns(sheet: Sheet, fixed_order: bool) -> tuple[dict[str, _Unknown], Floats]:
     """What is to be fitted, and a first guess at each item's ease."""
     item, correct = sheet.item[sheet.answered], sheet.correct[sheet.answered]
     items, answers, runs = len(sheet.item_names), len(item), sheet.runs
@@ -55,7 +55,6 @@ def _unknowns(
 
     repeats = sheet.repeated[sheet.answered].sum()
     practice, repeat = 0 if fixed_order else 5, 5 if sheet.has_repeats else 0
-    speed_sd = timing.speed_sd if timing else 1.0
     unknowns = {
         "ease": _Unknown(np.full(items, ease.mean()), ease_sd, information),
         "log_slope": _Unknown(np.zeros(items), _SLOPE_SD, information, -2, 1.5),
@@ -70,13 +69,6 @@ def _unknowns(
             low=[0, 0, -2, 0.3],
             high=[0.25, 0.45, 4.5, 2.5],
         ),
-        "speed": _Unknown(
-            centre=[0, 0, np.log(speed_sd)],
-            spread=[1, 0.5 * speed_sd, 1],
-            information=[runs / speed_sd**2, runs / speed_sd**2, runs],
-            low=[-3, -3, -4],
-            high=3,
-        ),
     }
     return unknowns, ease
 
@@ -89,11 +81,10 @@ def fit_population(
 ) -> Population:
     """`others` is the fit of all topics together, to lean on; `near` is where the search starts."""
     fixed_order = near.fixed_order if near else has_fixed_order(sheet)
-    timing = fit_timing(sheet, fixed_order=fixed_order)
-    likelihood = Likelihood(sheet, timing)
-    unknowns, ease = _unknowns(sheet, timing, fixed_order)
+    likelihood = Likelihood(sheet)
+    unknowns, ease = _unknowns(sheet, fixed_order)
     if others is not None:
-        for name in _SHARED if others.timing else _SHARED[:-1]:
+        for name in _SHARED:
             spread = np.multiply(unknowns[name].spread, _BORROWED_SD)
             unknowns[name] = replace(unknowns[name], centre=others.parameters[name], spread=spread)
     values = {name: np.array(one.centre, float) for name, one in unknowns.items()} | {"ease": ease}
@@ -122,7 +113,13 @@ def fit_population(
         moved = np.abs(priors["ease"][0] - used["ease"][0]).max() / used["ease"][1]
         if moved < 0.2 and all(abs(np.log(priors[k][1] / used[k][1])) < 0.15 for k in used):
             break
-    return Population(values, errors, used, timing, fixed_order)
+
+    timing, link = fit_timing(sheet, fixed_order=fixed_order), None
+    if timing is not None:
+        prior, terms = starting_skills(values), speed_terms(timing, sheet)[likelihood.cells.order]
+        at_each_start = likelihood.posterior(values, prior).ahead[0]
+        link = fit_link(prior, terms, at_each_start, others.speed_link if others else None)
+    return Population(values, errors, used, timing, link, fixed_order)
 
 
 def _item_prior(

@@ -24,4 +24,4 @@ PAUSE_SECONDS, PAUSE_FACTOR = 600.0, 10.0
 
 
 def probability_of(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-max(log_odds, -700.0)))
+    return 1 / (1 + math.exp(-log_odds if log_odds > -80 else 80))

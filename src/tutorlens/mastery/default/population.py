@@ -3,7 +3,7 @@
     P(right) = guess + (1 - guess) * sigmoid(slope * (skill + practice + repeat gain) + ease)
 
 The starting skills may have any smooth distribution. Skill then wanders or leaps, which is how
-learners come to learn at different rates. Speed leans on the starting skill.
+learners come to learn at different rates.
 """
 
 from dataclasses import dataclass
@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutorlens.mastery.default import skills
-from tutorlens.mastery.default.skills import SKILLS, Cells, Posterior
+from tutorlens.mastery.default.skills import BUMPS, SKILLS, Cells, Posterior
+from tutorlens.mastery.default.speed_link import speed_terms, tilted
 from tutorlens.mastery.default.timing import Timing, practice_curves
 from tutorlens.mastery.sheet import Floats, Sheet
 
 Parameters = dict[str, Floats]
-
-BUMPS = np.exp(-0.5 * ((SKILLS[:, None] - np.linspace(-4.2, 4.2, 13)) / 0.7) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,6 @@ class Population:
     - `shape`: the bumps on the log-density of starting skill.
     - `practice` (over `practice_curves`), `repeat`, and `floor` (guessing on open questions).
     - `moves`: the arguments of `skills.moves`.
-    - `speed`: its mean, its slope on skill, and the log of the spread that remains.
     """
 
     parameters: Parameters
@@ -37,36 +35,32 @@ class Population:
     item_priors: dict[str, tuple[Floats, float]]
     """The centres and the spread of `ease` and of `log_slope`, learnt from the items together."""
     timing: Timing | None
+    speed_link: Floats | None
     fixed_order: bool
 
     def posterior(self, sheet: Sheet) -> tuple[Cells, Posterior]:
-        likelihood = Likelihood(sheet, self.timing)
-        start, _ = likelihood.start(self.parameters)
-        right = likelihood.chances(self.parameters)[1]
-        step = skills.moves(*self.parameters["moves"])
-        found = skills.posterior(likelihood.cells, right, start, step)
-        return likelihood.cells, found
+        """What each run's answers and speed say of its skills."""
+        likelihood = Likelihood(sheet)
+        start = starting_skills(self.parameters)
+        if self.timing is not None and self.speed_link is not None:
+            terms = speed_terms(self.timing, sheet)[likelihood.cells.order]
+            start = tilted(start, terms, self.speed_link)
+        return likelihood.cells, likelihood.posterior(self.parameters, start)
+
+
+def starting_skills(given: Parameters) -> Floats:
+    chances = np.exp(BUMPS @ given["shape"] - SKILLS**2 / 3)
+    return chances / chances.sum()
 
 
 class Likelihood:
-    def __init__(self, sheet: Sheet, timing: Timing | None) -> None:
+    def __init__(self, sheet: Sheet) -> None:
         self.cells = Cells.of(sheet)
         self.curves = practice_curves(self.cells.position)
-        self.speeds = timing and [one[self.cells.order, None] for one in timing.speeds(sheet)]
 
-    def start(self, given: Parameters) -> tuple[Floats, Floats]:
-        """Starting skill's chances times each run's likelihood of its speed; and without it."""
-        prior = np.exp(BUMPS @ given["shape"] - SKILLS**2 / 3)
-        prior /= prior.sum()
-        if not self.speeds:
-            return np.tile(prior, (len(self.cells.order), 1)), prior
-        gap, variance = self._speed_gap(given)
-        return prior * np.exp(-0.5 * gap**2 / variance) / np.sqrt(variance), prior
-
-    def _speed_gap(self, given: Parameters) -> tuple[Floats, Floats]:
-        assert self.speeds
-        (speed, doubt), (mean, lean, log_spread) = self.speeds, given["speed"]
-        return speed - mean - lean * SKILLS, doubt + np.exp(2 * log_spread)
+    def posterior(self, given: Parameters, start: Floats) -> Posterior:
+        step = skills.moves(*given["moves"])
+        return skills.posterior(self.cells, self.chances(given)[1], start, step)
 
     def _shift(self, given: Parameters) -> Floats:
         return self.curves @ given["practice"] + self.cells.repeated * given["repeat"]
@@ -79,10 +73,10 @@ class Likelihood:
 
     def with_gradient(self, given: Parameters) -> tuple[float, Parameters]:
         cells, items = self.cells, len(given["ease"])
-        start, prior = self.start(given)
+        prior = starting_skills(given)
         knows, right = self.chances(given)
         step = skills.moves(*given["moves"])
-        found = skills.posterior(cells, right, start, step)
+        found = skills.posterior(cells, right, prior, step)
 
         wrongs, rights = np.split(cells.totals @ found.skills, 2)
         surprise = (rights - (wrongs + rights) * right) / right
@@ -91,7 +85,7 @@ class Likelihood:
         slope = np.exp(given["log_slope"])[cells.item]
         by_slope = slope * (by_log_odds @ SKILLS.astype(np.float32) + pull * self._shift(given))
         by_floor = surprise.sum(axis=1, dtype=float) @ np.isnan(cells.guess)
-        first = found.skills[: len(start)].astype(float)
+        first = found.skills[: len(cells.order)].astype(float)
         nudged = (skills.moves(*(given["moves"] + nudge)) for nudge in 1e-6 * np.eye(4))
         gradient = {
             "ease": np.bincount(cells.item, pull, items),
@@ -102,11 +96,5 @@ class Likelihood:
             "floor": by_floor / (1 - given["floor"]),
             "moves": np.array([((one - step) * found.moves_gradient).sum() for one in nudged])
             * 1e6,
-            "speed": np.zeros(3),
         }
-        if self.speeds:
-            gap, variance = self._speed_gap(given)
-            weighted = first * gap / variance
-            by_spread = (weighted * gap - first) / variance * np.exp(2 * given["speed"][2])
-            gradient["speed"][:] = weighted.sum(), weighted.sum(axis=0) @ SKILLS, by_spread.sum()
         return found.log_likelihood, gradient

@@ -5,7 +5,6 @@ and it meets the same items. Where the run ended early, the model carries it on 
 """
 
 from dataclasses import dataclass, replace
-
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,10 @@ def rehearse(
     source = np.resize(random.permutation(sheet.runs), learners)
     path = _skill_paths(population, sheet, source, cap, random)
     skill = SKILLS[path] + SPACING * (random.random(learners) - 0.5)
-    speed = _speeds(population, sheet, source, skill[0], random)
+    speed = np.zeros(learners)
+    if timing:
+        mean, variance = timing.likely_speeds(sheet)
+        speed = random.normal(mean[source], np.sqrt(variance[source]))
     curves = practice_curves(np.arange(cap))
     skill += (curves @ fitted["practice"])[:, None]
     asked = _questions(sheet, source, cap, random)
@@ -141,19 +143,6 @@ def _skill_paths(
         drawn = random.random(len(source), np.float32) * sums[:, -1]
         path[position] = (sums >= drawn[:, None]).argmax(axis=1)
     return path
-
-
-def _speeds(
-    population: Population, sheet: Sheet, source: Ints, skill: Floats, random: np.random.Generator
-) -> Floats:
-    if population.timing is None:
-        return np.zeros(len(source))
-    measured, doubt = (one[source] for one in population.timing.speeds(sheet))
-    mean, lean, log_spread = population.parameters["speed"]
-    spread = np.exp(2 * log_spread)
-    variance = 1 / (1 / doubt + 1 / spread)
-    centre = variance * (measured / doubt + (mean + lean * skill) / spread)
-    return centre + np.sqrt(variance) * random.standard_normal(len(source))
 
 
 def _questions(sheet: Sheet, source: Ints, cap: int, random: np.random.Generator) -> Sheet:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 from zlib import crc32
@@ -19,7 +20,7 @@ from tutorlens.mastery.default.evidence import (
     probability_of,
 )
 from tutorlens.mastery.default.stored import LONGEST_CAP, Asked, Item, Standard, Topic
-from tutorlens.mastery.rule import Rule
+from tutorlens.mastery.rule import Answer, Rule
 from tutorlens.mastery.state import Decision, State
 
 if TYPE_CHECKING:
@@ -97,77 +98,87 @@ class DefaultRule(Rule):
             and max(abs(evidence[2]), abs(evidence[3])) < 1e6
         )
 
-    def _step(
-        self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
-    ) -> State:
+    def _steps(self, state: State, answers: Iterable[Answer]) -> State:
         topic = self._topic(state.topic)
-        fit_mark, head_start, accuracy, speed = state.evidence[:_SUMS]
-        cap = len(topic.questions)
-        if fit_mark != self._marks[state.topic] or state.questions >= cap:
+        fit_mark, head_start, accuracy, speed, *met = state.evidence
+        questions, cap, memory = state.questions, len(topic.questions), topic.memory
+        if fit_mark != self._marks[state.topic] or questions >= cap:
             raise InputError(
                 "state: it comes from another fit of the rule. Start again from the learner's "
                 "answers, or give it as their earlier state."
             )
 
-        asked = topic.items.get(item, topic.unknown_item)
-        repeated, met = False, state.evidence[_SUMS:]
-        if topic.repeat_gain or topic.repeat_saving:
-            item_mark = _mark(item)
-            repeated = item_mark in met
-            if not repeated:
-                met += (item_mark,)
-        guess = (
-            asked.guess if options is None else 1 / options if options > 1 else topic.guess_floor
-        )
-        knows = probability_of(asked.log_odds + asked.discrimination * topic.repeat_gain * repeated)
-        expected = guess + (1 - guess) * knows
-        right, credit = _right_answer(topic, asked, seconds, repeated) if correct else (0.0, 0.0)
+        decision: Decision = "continue"
+        why, repeated = "not yet enough to decide", False
+        for name, correct, seconds, options in answers:
+            if topic.repeat_gain or topic.repeat_saving:
+                repeated = (item_mark := _mark(name)) in met
+                if not repeated:
+                    met.append(item_mark)
+            item = topic.items.get(name, topic.unknown_item)
+            of_accuracy, of_speed = _evidence(topic, item, correct, seconds, options, repeated)
+            accuracy, speed = memory * accuracy + of_accuracy, memory * speed + of_speed
+            head_start *= memory
+            question = topic.questions[questions]
+            questions += 1
+            log_odds = (
+                question.baseline
+                + question.accuracy_weight * accuracy
+                + question.speed_weight * speed
+                + head_start
+            )
+            if question.pass_at is not None and log_odds >= question.pass_at:
+                decision, why = "mastered", "enough to pass"
+            elif questions == cap:
+                decision, why = "not_yet", "too low to pass at the last question"
+            elif question.hold_below is not None and log_odds < question.hold_below:
+                decision, why = "not_yet", "low enough to stop asking"
+            else:
+                continue
+            break
+        if questions == state.questions:
+            return state
 
-        memory = topic.memory
-        accuracy = memory * accuracy + asked.discrimination * knows / expected * (right - expected)
-        speed = memory * speed + asked.speed_weight * (credit - expected * USUAL_CREDIT)
-        head_start *= memory
-        question = topic.questions[state.questions]
-        log_odds = (
-            question.baseline
-            + question.accuracy_weight * accuracy
-            + question.speed_weight * speed
-            + head_start
-        )
-
-        questions = state.questions + 1
-        decision: Decision
-        if question.pass_at is not None and log_odds >= question.pass_at:
-            decision, why = "mastered", "enough to pass"
-        elif questions == cap:
-            decision, why = "not_yet", "too low to pass at the last question"
-        elif question.hold_below is not None and log_odds < question.hold_below:
-            decision, why = "not_yet", "low enough to stop asking"
-        else:
-            decision, why = "continue", "not yet enough to decide"
         probability = probability_of(log_odds)
-        unknown = " The rule does not know this item." if asked is topic.unknown_item else ""
+        unknown = " The rule does not know this item." if item is topic.unknown_item else ""
         reason = f"After answer {questions}, mastery is {probability:.1%} likely: {why}.{unknown}"
         evidence = (fit_mark, head_start, accuracy, speed, *met)
         return State("default", state.topic, questions, decision, probability, reason, evidence)
 
 
-def _right_answer(
-    topic: Topic, item: Item, seconds: float | None, repeated: bool
+def _evidence(
+    topic: Topic,
+    item: Item,
+    correct: bool,
+    seconds: float | None,
+    options: int | None,
+    repeated: bool,
 ) -> tuple[float, float]:
-    """How fully it counts as right, and its credit for speed."""
-    if seconds is None or (
-        seconds > PAUSE_SECONDS and seconds > PAUSE_FACTOR * item.typical_seconds
-    ):
-        return 1.0, USUAL_CREDIT
-    usual = math.log(item.typical_seconds) - topic.repeat_saving * repeated
-    speed = (usual - math.log(seconds)) / item.time_spread
-    credit = ((speed if topic.faster_is_better else -speed) - NO_CREDIT) / (FULL_CREDIT - NO_CREDIT)
-    right = 1.0
-    if item.worthless_seconds is not None:
-        slow = item.typical_seconds * math.exp(-NO_CREDIT * item.time_spread)
-        right = (item.worthless_seconds - seconds) / max(item.worthless_seconds - slow, 1e-9)
-    return max(0.0, min(right, 1.0)), max(0.0, min(credit, 1.0))
+    """One answer's accuracy and speed evidence."""
+    guess = item.guess if options is None else 1 / options if options > 1 else topic.guess_floor
+    knows = probability_of(item.log_odds + item.discrimination * topic.repeat_gain * repeated)
+    expected = guess + (1 - guess) * knows
+    typical = item.typical_seconds
+    if not correct:
+        right = credit = 0.0
+    elif seconds is None or (seconds > PAUSE_SECONDS and seconds > PAUSE_FACTOR * typical):
+        right, credit = 1.0, USUAL_CREDIT
+    else:
+        usual = math.log(typical) - topic.repeat_saving * repeated
+        speed = (usual - math.log(seconds)) / item.time_spread
+        speed = speed if topic.faster_is_better else -speed
+        right, credit = 1.0, _as_share((speed - NO_CREDIT) / (FULL_CREDIT - NO_CREDIT))
+        if (worthless := item.worthless_seconds) is not None:
+            slow = typical * math.exp(-NO_CREDIT * item.time_spread)
+            right = _as_share((worthless - seconds) / max(worthless - slow, 1e-9))
+    return (
+        item.discrimination * knows / expected * (right - expected),
+        item.speed_weight * (credit - expected * USUAL_CREDIT),
+    )
+
+
+def _as_share(value: float) -> float:
+    return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 
 def _log_odds(probability: float) -> float:

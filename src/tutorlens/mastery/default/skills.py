@@ -9,6 +9,8 @@ from tutorlens.mastery.sheet import Floats, Ints, Sheet, sigmoid
 
 SPACING = 0.3
 SKILLS = (np.arange(32) - 15.5) * SPACING
+BUMPS = np.exp(-0.5 * ((SKILLS[:, None] - np.linspace(-4.2, 4.2, 13)) / 0.7) ** 2)
+"""Smooth pieces, (skills, bumps), from which a distribution of skill is shaped."""
 _RAREST = 1e-9
 """No chance is smaller, which keeps single-precision sums clear of slow subnormal numbers."""
 
@@ -72,13 +74,13 @@ class Posterior:
 
 
 def posterior(cells: Cells, right: Floats, start: Floats, step: Floats) -> Posterior:
-    """The forward-backward recursion. `start` is (runs, skills), in the order of `cells`."""
+    """The forward-backward recursion. `start` is (skills,), or one for each run of `cells`."""
     table = np.concatenate([1 - right, right])
     step, ones = step.astype(np.float32), np.ones(len(SKILLS), np.float32)
     skills = np.empty((cells.totals.shape[1], len(SKILLS)), np.float32)
     beliefs = np.split(skills, np.cumsum([len(rows) for rows in cells.rows])[:-1])
     ahead, log_likelihood = [], 0.0
-    before = np.maximum(start, 1e-20).astype(np.float32)
+    before = np.broadcast_to(np.maximum(start, 1e-20), beliefs[0].shape).astype(np.float32)
     for rows, belief in zip(cells.rows, beliefs, strict=True):
         likelihood = table.take(rows, axis=0)
         np.multiply(before[: len(rows)], likelihood, out=belief)

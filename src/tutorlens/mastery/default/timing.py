@@ -36,15 +36,15 @@ class Timing:
     speed_sd: float
     missing: float
 
-    def speeds(self, sheet: Sheet) -> tuple[Floats, Floats]:
-        """Each run's measured speed, and the variance of that measurement."""
+    def likely_speeds(self, sheet: Sheet) -> tuple[Floats, Floats]:
+        """The mean and the variance of each run's speed, given its times."""
         timed, log_time = _log_times(sheet)
         item = sheet.item
         trend = practice_curves(np.arange(len(item))) @ self.trend
         early = self.log_time[item] + self.delay[item] * ~sheet.correct + trend[:, None] - log_time
         early -= self.repeat_saving * sheet.repeated
         weight = (self.loading / self.noise**2)[item] * timed
-        precision = (weight * self.loading[item]).sum(axis=0) + 1e-4
+        precision = (weight * self.loading[item]).sum(axis=0) + self.speed_sd**-2
         return (weight * early).sum(axis=0) / precision, 1 / precision
 
 

@@ -15,13 +15,13 @@ from tutorlens.mastery.default.band import ALWAYS, Band, Chain, Tally
 from tutorlens.mastery.default.batch import log_odds_of
 from tutorlens.mastery.default.estimating import fit_population
 from tutorlens.mastery.default.population import Population
-from tutorlens.mastery.default.rehearsal import rehearse
+from tutorlens.mastery.default.rehearsal import Rehearsal, rehearse
 from tutorlens.mastery.default.stored import Asked, Estimate, Expected, Standard, Topic
 from tutorlens.mastery.default.weighing import rounded, weigh
 from tutorlens.mastery.rates import Z, aim_within, share_interval
 from tutorlens.mastery.sheet import Floats, Sheet
 
-_FOLDS = 3
+_FOLDS, _SMALL_CLASS = 3, 30
 _FEWEST_RAN_ON, _ADVISED_RAN_ON = 100, 200
 _BORROWED_LEARNERS = 30
 """What the other topics are worth to one that leans on them."""
@@ -59,6 +59,13 @@ class _Job:
     @property
     def allowed(self) -> Floats:
         return np.array([self.asked.false_pass, self.asked.false_hold])
+
+    def excess(self, real: Tally, rehearsed: Tally) -> Floats:
+        """How much worse real answers fared than rehearsed ones, as far as that is not chance."""
+        gap, between = real.errors - rehearsed.errors, (real.errors + rehearsed.errors) / 2
+        sizes = self.learners * np.array([real.below.mean(), real.above.mean()])
+        noise = between * (1 - between) / (sizes + 1e-9)
+        return gap.clip(0) * gap**2 / (gap**2 + noise + 1e-9) * sizes / (sizes + 5)
 
     def solve(self, chain: Chain, excess: Floats) -> Band:
         """Aim below the rates asked by their uncertainty, and by the held-out `excess`."""
@@ -98,15 +105,30 @@ def fit_topic(
             raise UnsupportedError(
                 f"no learner is more than the margin {side} {standard}. Give another standard"
             )
-    held_out, rehearsed = _cross_check(job, population, sheet, others, size // 3)
-    gap = held_out.errors - rehearsed.errors
-    sizes = job.learners * np.array([held_out.below.mean(), held_out.above.mean()])
-    noise = rehearsed.errors * (1 - rehearsed.errors) / (sizes + 1)
-    excess = gap.clip(0) * gap**2 / (gap**2 + noise + 1e-9)
-
+    real = rehearse(
+        population,
+        sheet,
+        standard,
+        cap=cap,
+        learners=max(size // 3, sheet.runs),
+        random=random,
+        real_share=1,
+    )
+    held_out, rehearsed = _cross_check(job, population, sheet, real, others)
+    # The rule that ships is not one of the three that were held out, so it is replayed too.
+    band = job.solve(chain, np.zeros(2))
+    replayed = Tally.of(band, log_odds_of(topic, real.sheet), *real.classes())
+    excess = np.maximum(job.excess(held_out, rehearsed), job.excess(replayed, chain.tally(band)))
     band = job.solve(chain, excess)
     longer = held_out.questions.mean() - rehearsed.questions.mean()
     expected = _expected(job, chain.tally(band), excess, longer)
+    sides = (("below", "false passes", held_out.below), ("above", "false holds", held_out.above))
+    notes += [
+        f"Fewer than {_SMALL_CLASS} learners are {side} the margin when the rule stops, so its "
+        f"{rate} rest largely on the model."
+        for side, rate, members in sides
+        if members.mean() * sheet.runs < _SMALL_CLASS
+    ]
     if population.fixed_order:
         notes.append(
             "Every learner met the items in the same order, so a gain that all of them share "
@@ -178,24 +200,15 @@ def _supported_cap(
 
 
 def _cross_check(
-    job: _Job, population: Population, sheet: Sheet, others: Population | None, size: int
+    job: _Job, population: Population, sheet: Sheet, real: Rehearsal, others: Population | None
 ) -> tuple[Tally, Tally]:
     """How real learners fared under rules fitted without them, and what those rules foretold."""
-    real = rehearse(
-        population,
-        sheet,
-        job.standard,
-        cap=job.cap,
-        learners=max(size, sheet.runs),
-        random=job.random,
-        real_share=1,
-    )
     below, above = real.classes()
     held_out, rehearsed = [], []
     for fold in range(_FOLDS):
         training = sheet.select(np.arange(sheet.runs) % _FOLDS != fold)
         refit = fit_population(training, others=others, near=population)
-        topic, chain = job.train(refit, training, size)
+        topic, chain = job.train(refit, training, real.sheet.runs)
         band = job.solve(chain, np.zeros(2))
         rehearsed.append(chain.tally(band))
         new = real.source % _FOLDS == fold

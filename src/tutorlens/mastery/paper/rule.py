@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,7 +12,7 @@ from pydantic import Field, field_validator
 from tutorlens.errors import InputError
 from tutorlens.mastery.paper.deciding import Evidence, Terms, add_answer, judge, probability, tally
 from tutorlens.mastery.paper.settings import LARGEST, LARGEST_DISCOUNT, SMALLEST
-from tutorlens.mastery.rule import Rule, Share, Stored
+from tutorlens.mastery.rule import Answer, Rule, Share, Stored
 from tutorlens.mastery.state import CONTINUE, DECISIONS, MASTERED, State
 
 if TYPE_CHECKING:
@@ -72,6 +73,13 @@ class PaperRule(Rule):
         answers, right, seconds = earlier.evidence[:3] if earlier else (0.0, 0.0, 0.0)
         evidence = tally(self._terms, answers, right, seconds)
         return self._state("all" if topic is None else str(topic), 0, evidence)
+
+    def _steps(self, state: State, answers: Iterable[Answer]) -> State:
+        for answer in answers:
+            state = self._step(state, *answer)
+            if state.decision != "continue":
+                break
+        return state
 
     def _step(
         self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
