@@ -76,7 +76,7 @@ def test_a_few_learners_get_the_number_needed_and_stay_unnamed(tmp_path, frame):
     path = tmp_path / f"{largest[0]}.csv"
     few.with_columns(name="learner").write_csv(path)
     chosen = [word for one in largest for word in ("--where", f"learner={one}")]
-    run("audit", path, *chosen, "--by", "name", "--reward", "correct", "-o", tmp_path / "report")
+    run("audit", path, *chosen, "--by", "name", "-o", tmp_path / "report")
     text = words(tmp_path / "report" / "audit.html")
     assert re.search(r"cannot tell whether.* only 17 learners, and any verdict needs \d\d", text)
     assert "Learner #17" in text

@@ -48,7 +48,7 @@ class Census:
 
 def take_census(log: AnswerLog) -> Census:
     practice = pl.col("role") == "practice"
-    concept = pl.col("concept").min().cast(str) if log.has("concept") else pl.lit(None, str)
+    concept = pl.col("concept").min().cast(str) if log.has("concept") else pl.lit(None, pl.String)
     items, learners = pl.collect_all(
         [
             log.answers.lazy()

@@ -36,7 +36,7 @@ def findings_of(
         for place, policy in enumerate(plan.policies):
             share, allowed = (
                 float(ranges.unsupported[place]),
-                float(np.nan_to_num(ranges.model_error[place])),
+                float(ranges.model_error[place]),
             )
             ends = np.array(
                 [

@@ -7,7 +7,8 @@ item and m that model under the policy, the reward of step t is estimated as
     sequential_dr   m[0] + Σ(k < t) ρ[k] (m[k+1] - m[k]) + ρ[t] (r[t] - q[t])   Jiang and Li (2016)
 
 The second is Jiang and Li's recursion, unrolled, for the model that each later answer is worth what
-the policy's present choice is. Both use the weights of the supported part, and a finding also caps ρ.
+the policy's present choice is. Both use the weights of the supported part, and a finding also
+caps ρ.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -87,13 +88,15 @@ def follow(scores: RowScores, horizon: int) -> RowScores:
     return replace(scores, rewards=rewards, support=along)
 
 
-def horizon_sums(scores: RowScores, horizon: int) -> dict[tuple[int, str | None], Floats]:
+def horizon_sums(
+    scores: RowScores, horizon: int
+) -> dict[tuple[int, str | None], NDArray[np.float64]]:
     """By horizon and reward, resampled sums of answers, pdis and sequential_dr. Under the reward
     None: the paths, their last weight, its square, and the square of each learner's total."""
     weight = scores.support.weight if scores.support else scores.weight
     steps = list(_steps(scores.learner, weight, horizon, np.inf))
     starts = unit_starts(scores.learner)
-    sums: dict[tuple[int, str | None], Floats] = {}
+    sums: dict[tuple[int, str | None], NDArray[np.float64]] = {}
     for length, last in enumerate(steps, 1):
         by_learner = np.add.reduceat(last.weight, starts, axis=1) if len(starts) else last.weight
         parts = (

@@ -24,6 +24,8 @@ from tutorlens.policies.rewards import Reward
 
 _PER_DISTANCE = 0.15
 _PER_EXTRA_STEP = 0.5
+# Below this share of a policy's paths, those that the tutor plays say nothing of the rest.
+_LEAST_PATHS = 0.02
 # A modelled reward has no residuals to correct it, so its allowance is in items known.
 _GAIN_LEAST, _GAIN_PER_DEPLOYED, _GAIN_PER_EASING, _GAIN_PER_LIFT = 0.01, 0.1, 0.07, 0.25
 
@@ -86,6 +88,10 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
         lifts = lifts + by_rare_choices + share * by_probes
     lift, low, high = interval(lifts)
+    effective = quotient(weight**2, sums["learner_square"])
+    if horizon > 1:
+        paths, last, _, square = tally.horizons[horizon, None].T
+        effective = np.fmin(effective, quotient(last**2, square)) * (last > _LEAST_PATHS * paths)
     return Ranges(
         rows=round(rows),
         deployed=float(deployed[0, 0]),
@@ -93,10 +99,10 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         lift=lift,
         sampling_low=low,
         sampling_high=high,
-        unsupported=share,
-        model_error=allowed,
+        unsupported=np.nan_to_num(share, nan=1),
+        model_error=np.nan_to_num(allowed, nan=deviation),
         mean_weight=weight / rows,
-        effective_learners=np.nan_to_num(quotient(weight**2, sums["learner_square"])),
+        effective_learners=np.nan_to_num(effective),
         narrowness=sums["narrowness"] / rows,
         rate=np.broadcast_to(per[0] / rows, lift.shape),
         deployed_rate=float(logged_per[0, 0] / rows),
@@ -145,7 +151,7 @@ def _learn_from_probes(
     prior = np.maximum((allowed / 2) ** 2, miss**2 - 4 * noise)
     trust = prior / (prior + noise + 1e-12)
     # Probes say nothing of the format that the tutor would have used.
-    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * (least / 2) ** 2)
+    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * least**2)
 
 
 def _root_sum_of_squares(*parts: Floats) -> Floats:

@@ -92,7 +92,9 @@ def tally_scores(
             split: Learners(np.unique(scores.learner[own])) for split, own in every_split.items()
         },
         errors={
-            name: own.errors for name, own in followed.rewards.items() if own.errors is not None
+            name: own.errors.astype(float)
+            for name, own in followed.rewards.items()
+            if own.errors is not None
         },
         moments={
             name: np.array([per.sum(), total.sum(), total @ total])

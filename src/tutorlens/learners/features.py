@@ -17,15 +17,16 @@ from tutorlens.learners.timeline import SITTING_BREAK, Floats
 Features = NDArray[np.float32]
 
 SKILL = 1
-LEARNER_FEATURES = 12
-EASE = 13
-ITEM_BLOCK, CONCEPT_BLOCK = 22, 38
+LEARNER_FEATURES = 14
+EASE = 15
+ITEM_BLOCK, CONCEPT_BLOCK = 24, 40
 SEEN, LOG_RIGHT, LOG_WRONG, LOG_GAP = range(4)  # within either block
-LIVE_CHANCE, LIVE_LOGIT = 48, 49  # by Elo, with the item's rating as it then stood
-USUAL_NEXT, LOGGED_RATING = 54, 55
-LEARNING_FEATURES = 49
+LIVE_CHANCE, LIVE_LOGIT = 50, 51  # by Elo, with the item's rating as it then stood
+ELO_CHANCE, JUST_ASKED = 52, 54
+USUAL_NEXT, LOGGED_RATING = 56, 57
+LEARNING_FEATURES = 51
 """The columns before this bear on how the learner will answer."""
-FEATURES = 56
+FEATURES = 58
 
 
 @helper
@@ -41,11 +42,12 @@ def describe_learner(
     out[5] = records[me, record.SURPRISE] * same_sitting
     out[6] = records[me, record.FORM] * same_sitting
     out[7] = records[me, record.REPEAT_SURPRISE] / (records[me, record.REPEATS] + 15)
-    # A learner who was given few options looks fast, so slowness comes with the help received.
-    for part in range(2):
-        first, repeat = record.FIRST_TIMES, record.REPEAT_TIMES
-        out[8 + part] = records[me, first + 1 + part] / (records[me, first] + 2)
-        out[10 + part] = records[me, repeat + 1 + part] / (records[me, repeat] + 4)
+    # A learner who was given few options looks fast, so slowness comes with the help received, and
+    # with how much of either is known yet.
+    first, repeat = record.FIRST_TIMES, record.REPEAT_TIMES
+    for part in range(3):
+        out[8 + part] = records[me, first + part] / (records[me, first] + 2)
+        out[11 + part] = records[me, repeat + part] / (records[me, repeat] + 4)
 
 
 @helper
@@ -63,7 +65,7 @@ def describe_item(
     """Fill the columns after the learner's. The two difficulties are plain Elo's."""
     for feature in range(LEARNER_FEATURES, FEATURES):
         out[feature] = 0
-    out[12] = flattened(records[me, record.SKILL] + ease, records[me, record.SKILL_DOUBT])
+    out[14] = flattened(records[me, record.SKILL] + ease, records[me, record.SKILL_DOUBT])
     out[EASE] = ease
     live = records[me, record.ELO_SKILL] - live_difficulty
     usual = records[me, record.ELO_SKILL] - usual_difficulty
@@ -72,29 +74,29 @@ def describe_item(
         gap = _describe_record(records, own, now, out[ITEM_BLOCK:])
         warm = (SITTING_BREAK / (SITTING_BREAK + gap)) ** 2
         lag = records[me, record.STEPS] - records[own, record.STEP]
-        out[14] = out[SKILL]
-        out[15] = ease
-        out[16] = out[7]
-        out[17] = out[10]
-        out[18] = records[own, record.SLOW]
-        out[19] = records[own, record.BELIEF]
-        out[20] = records[own, record.BELIEF] * warm
-        out[21] = records[own, record.LOG_EFFORT]
+        out[16] = out[SKILL]
+        out[17] = ease
+        out[18] = out[7]
+        out[19] = out[12]
+        out[20] = records[own, record.SLOW]
+        out[21] = records[own, record.BELIEF]
+        out[22] = records[own, record.BELIEF] * warm
+        out[23] = records[own, record.LOG_EFFORT]
         out[ITEM_BLOCK + 10] = warm / (1 + lag)
         out[ITEM_BLOCK + 11] = warm * records[own, record.LAST]
         out[ITEM_BLOCK + 12] = warm * ease
         out[ITEM_BLOCK + 13] = warm * records[own, record.LOG_EFFORT]
         out[ITEM_BLOCK + 14] = records[own, record.NOVELTY]
         out[ITEM_BLOCK + 15] = warm
-        out[52] = 5 / (5 + lag)
+        out[JUST_ASKED] = 5 / (5 + lag)
         rested = max(now - records[own, record.ANSWERED_AT], 0.0)
         live = usual = records[own, record.ELO] + recency_boost(rested)
         rest = min(rested / 120, 1.0)
     if records[shared, record.SHOWN] > 0:
         _describe_record(records, shared, now, out[CONCEPT_BLOCK:])
     out[LIVE_CHANCE], out[LIVE_LOGIT] = _chance_and_logit(live)
-    out[50], out[51] = _chance_and_logit(usual)
-    out[53] = rest
+    out[ELO_CHANCE], out[53] = _chance_and_logit(usual)
+    out[55] = rest
 
 
 @helper

@@ -183,7 +183,7 @@ def _walk(
                     supposed_correct[place, slot],
                     supposed_guess[place, slot],
                 )
-                own = me + 1 if candidate == asked else own
+                own = np.int64(me + 1) if candidate == asked else own
                 shared = me + 2 if shared == concept[asked] != no_concept else shared
                 learner = me + 3
             if slot == 0 or learner != me:

@@ -90,7 +90,7 @@ def learning_spread(design: Singles, formats: Formats) -> Floats:
     used = np.zeros(design.shape[1], bool)
     used[:LEARNING_FEATURES] = True
     used[-DERIVED_FEATURES - len(formats) : -DERIVED_FEATURES] = len(formats) > 1
-    return LOGIT_SPREAD * (used & varying(design))
+    return np.where(used & varying(design), LOGIT_SPREAD, 0.0)
 
 
 def rate_topic(line: Timeline, among: Mask, items: int) -> Ratings:

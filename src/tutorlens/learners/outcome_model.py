@@ -58,7 +58,7 @@ def fit_outcome_model(
     def loss_slope(leftover: Singles, rows: Places) -> Singles:
         lucky = 0.0 if guess is None else guess[rows]
         mean, slope = link.mean_and_slope(linear[rows] + leftover[:, 0], lucky)
-        return (mean - target[rows]) * slope / np.square(link.deviation(mean))
+        return np.divide((mean - target[rows]) * slope, np.square(link.deviation(mean)))
 
     # Rows come learner by learner, so the last of them belong to others than the first.
     trained = len(design) - min(len(design) // 5, _MOST_CHECKED)

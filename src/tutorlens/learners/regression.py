@@ -114,7 +114,12 @@ def fit_regression(
         by_slip = np.zeros_like(mean) if guess is None else (guess - mean) / (1 - link.slip - guess)
         residual = (target - mean) / deviation
         gram, by_item = _normal_equations(
-            features, item, items, slope / deviation, by_slip / deviation, residual
+            features,
+            item,
+            items,
+            slope / deviation,
+            (by_slip / deviation).astype(np.float32),
+            residual,
         )
         cross, item_score, information = by_item[:, :-1], by_item[:, -1], by_item[:, 0]
         dense = gram[:-1, :-1] + np.diag(precision)
@@ -131,7 +136,7 @@ def fit_regression(
         effects += damping * item_step
         estimate[-1] = 0.0 if guess is None else np.clip(estimate[-1], 0.002, 0.2)
         determined = np.sum(information / item_precision)
-        item_variance = (effects @ effects + 0.06) / (determined + 2)
+        item_variance = float((effects @ effects + 0.06) / (determined + 2))
         if improvement < 3:
             break
 

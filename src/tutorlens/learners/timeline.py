@@ -54,7 +54,7 @@ class Timeline:
     @cached_property
     def position(self) -> Places:
         """How many answers the learner gave before each row."""
-        before = np.cumsum(self.answered) - self.answered
+        before: Places = np.cumsum(self.answered) - self.answered
         return before - before[self.learner_start]
 
     @cached_property

@@ -100,6 +100,7 @@ REWARDS = {
             _TIMED,
             bounded=False,
             same_within=0.02,
+            model_error=0.06,
         ),
         Reward("score", "the speed-accuracy score", "points", _score, _TIMED, model_error=0.06),
         Reward(

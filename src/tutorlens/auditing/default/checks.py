@@ -9,7 +9,14 @@ import numpy as np
 from tutorlens.auditing.calibration import calibration_error, calibration_sums
 from tutorlens.auditing.default.circumstances import CALENDAR, PERIOD_STARTS
 from tutorlens.auditing.default.fold import Fold
-from tutorlens.learners.features import CONCEPT_BLOCK, ITEM_BLOCK, LOG_GAP, SEEN
+from tutorlens.learners.features import (
+    CONCEPT_BLOCK,
+    ELO_CHANCE,
+    ITEM_BLOCK,
+    JUST_ASKED,
+    LOG_GAP,
+    SEEN,
+)
 from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import calibration_by_delay
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places
@@ -17,10 +24,11 @@ from tutorlens.policies.eligibility import Eligibility
 
 _ANSWERS_CHECKED = 100_000
 _PAIRS_FOR_PROPENSITY = 300_000
-_PAIRS_FOR_DRIFT = 30_000
+_ROWS_FOR_DRIFT, _PAIRS_FOR_DRIFT = 1500, 60_000
 _LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
-_CHANGED_CHOICES = 0.3
-_DATES = np.linspace(0.1, 0.94, 15)
+_NEW_KIND = 0.06
+_DATE_GAIN_WITH_NEW_KIND, _DATE_GAIN_ALONE = 0.005, 0.1
+_DATES = np.linspace(0.1, 0.94, 8)
 """Shares of the way through the log. The start is left out, where any tutor's ratings settle."""
 
 
@@ -119,29 +127,37 @@ def doubt_about_propensity(
 def find_drift(
     halves: Sequence[HeldOut], eligibility: Eligibility, period_edges: Floats
 ) -> dict[str, Any]:
-    """How differently the modelled tutor treats the same histories early and late in the log."""
-    moves, overall = [], []
+    """Whether knowing the date helps to predict held-out choices, and where the choices turn."""
+    moves, overall, gains, shifts = [], [], [], []
+    most = min(_ROWS_FOR_DRIFT, 50 + _PAIRS_FOR_DRIFT // len(eligibility.pool))
     for half in halves:
         line = half.history.timeline
-        rows = spread_rows(
-            half.among & line.practice,
-            _PAIRS_FOR_DRIFT // len(_DATES) // len(eligibility.pool) + 20,
-        )
+        rows = spread_rows(half.among & line.practice, most)
         for span, features in half.history.describe(rows):
             eligible = _with_logged(eligibility, half, rows[span], features)
-            by_period = []
+            logged = np.arange(len(features)), line.item[rows[span]]
+            dated = half.fold.tutor.item_probabilities(features, eligible)[logged]
+            by_date = []
             for date in _DATES:
                 features[..., CALENDAR] = 2 * date - 1
-                by_period.append(half.fold.tutor.item_probabilities(features, eligible))
-            moves.append(np.abs(np.diff(by_period, axis=0)).sum(axis=2) / 2)
-            overall.append(np.abs(by_period[-1] - by_period[0]).sum(axis=1) / 2)
-    share = float(np.concatenate(overall).mean())
+                by_date.append(half.fold.tutor.item_probabilities(features, eligible))
+            undated = np.mean(by_date, axis=0)[logged]
+            gains.append(np.log((dated + 1e-4) / (undated + 1e-4)) * ~line.probe[rows[span]])
+            moves.append(np.abs(np.diff(by_date, axis=0)).sum(axis=2) / 2)
+            overall.append(np.abs(by_date[-1] - by_date[0]).sum(axis=1) / 2)
+            kinds = features[..., [ELO_CHANCE, ITEM_BLOCK + SEEN, JUST_ASKED]]
+            shifts.append(np.einsum("ri,rik->rk", by_date[-1] - by_date[0], kinds))
+    gain, share = np.concatenate(gains), float(np.concatenate(overall).mean())
+    # As a steady tutor's ratings wander, the date helps a little, but its kind of choice stays.
+    new_kind = np.abs(np.vstack(shifts).mean(axis=0)).max() > _NEW_KIND
+    needed = _DATE_GAIN_WITH_NEW_KIND if new_kind else _DATE_GAIN_ALONE
+    changed = bool(gain.mean() > needed + 2 * gain.std() / np.sqrt(len(gain)))
     running = np.cumsum(np.hstack(moves).mean(axis=1))
     halfway = np.interp(running[-1] / 2, np.r_[0, running], _DATES)
     when = np.interp(halfway, PERIOD_STARTS[1:], period_edges)
-    changed = share > _CHANGED_CHOICES
     return {
         "changed": changed,
+        "log_loss_saved": float(gain.mean()),
         "changed_choices": share,
         "around": str(np.datetime64(int(when), "s")) if changed else None,
     }

@@ -71,7 +71,9 @@ def fit_fold(
         kept = practice & ~np.isnan(outcome)
         # Other rewards follow mostly from what the learner knows. A tighter prior on the rest keeps
         # them from running off where the tutor never goes.
-        spread = varying(design) * (LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE)
+        spread = np.where(
+            varying(design), LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE, 0.0
+        )
         spread[LEARNING_FEATURES : features.shape[1]] *= reward.delayed
         spread[-DERIVED_FEATURES:] = 1.0
         return fit_outcome_model(

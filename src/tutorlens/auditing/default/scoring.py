@@ -125,7 +125,7 @@ class Scorer:
             )
             rewards["gain"] = _gain_scores(gain)
         weight, support = self._weights(
-            draws, logged, probe, of_choice[:, -1], floor[:, 0], unsupported, known
+            draws, logged, probe, position, of_choice[:, -1], floor[:, 0], unsupported, known
         )
         return RowScores(
             line.place[rows], logged.learner, position, weight, rewards, diagnostics, support
@@ -155,17 +155,20 @@ class Scorer:
         draws: Draws,
         logged: Logged,
         probe: Mask,
+        position: Places,
         of_choice: Singles,
         floor: Singles,
         unsupported: Singles,
         known: Singles,
-    ) -> tuple[Singles, Support]:
+    ) -> tuple[NDArray[np.floating], Support]:
         policy, modelled = draws.policy.T, draws.tutor[:, -1]
         told = ~np.isnan(logged.propensity) & ~probe
         # A logged propensity is the item's. Any choice of format still follows the model.
         by_item = np.where(probe, 1 / draws.eligible, np.where(told, logged.propensity, modelled))
         played = (by_item * of_choice).astype(np.float32)
-        unplayed = np.maximum(1 - modelled / floor, 0) * (probe & (self.actions.width == 1))
+        # A probe stands for the rows around it. One that opens a history stands for no others.
+        telling = probe & (position > 0) & (self.actions.width == 1)
+        unplayed = np.maximum(1 - modelled / floor, 0) * telling
         support = Support(
             weight=policy / np.maximum(played, floor),
             unsupported=unsupported[:, : len(policy)].T,
