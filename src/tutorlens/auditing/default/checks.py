@@ -26,7 +26,7 @@ _ANSWERS_CHECKED = 100_000
 _PAIRS_FOR_PROPENSITY = 300_000
 _ROWS_FOR_DRIFT, _PAIRS_FOR_DRIFT = 1500, 60_000
 _LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
-_NEW_KIND = 0.06
+_NEW_KIND = 0.1
 _DATE_GAIN_WITH_NEW_KIND, _DATE_GAIN_ALONE = 0.005, 0.1
 _DATES = np.linspace(0.1, 0.94, 8)
 """Shares of the way through the log. The start is left out, where any tutor's ratings settle."""
