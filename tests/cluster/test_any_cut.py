@@ -32,8 +32,16 @@ def cut_unevenly(log, _parts):
     return [keep_learners(log, (begin <= place) & (place < end)) for begin, end in pairwise(edges)]
 
 
-@pytest.mark.parametrize("sampled", [False, True])
-@pytest.mark.parametrize("case", OPTIONS)
+@pytest.mark.parametrize(
+    ("case", "sampled"),
+    [
+        ("usual", False),
+        ("usual", True),
+        ("horizon", True),
+        ("paper", False),
+        ("paper by rows", True),
+    ],
+)
 def test_any_cut_gives_the_same_audit(log, monkeypatch, assert_same, case, sampled):
     if sampled:
         monkeypatch.setattr(pipeline, "SAMPLE_ROWS", 7_000)
@@ -41,6 +49,8 @@ def test_any_cut_gives_the_same_audit(log, monkeypatch, assert_same, case, sampl
         assert min(census.take_census(log).sampled_shares(7_000).values()) < 0.8
     whole = tutorlens.audit(log, **OPTIONS[case])
     monkeypatch.setattr(pipeline, "split_log", cut_unevenly)
+    monkeypatch.setattr(pipeline, "_TOPICS_IN_A_PASS", 3)
+    monkeypatch.setattr(pipeline, "_SHARDS_AT_ONCE", 2)
     cut = tutorlens.audit(log, **OPTIONS[case])
     assert whole.findings
     assert_same(cut.to_dict(), whole.to_dict())

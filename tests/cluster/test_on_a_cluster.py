@@ -80,12 +80,11 @@ def test_the_papers_method_on_a_sample(cluster, folder, cut_into, monkeypatch, a
 
 
 def test_a_frame_and_a_policy_of_ones_own(cluster, answers, cut_into, assert_same):
-    def options():
-        return {"policies": lambda seen: np.eye(len(seen.items))[0], "rewards": "correct", "top": 1}
+    options = {"policies": lambda seen: np.eye(len(seen.items))[0], "rewards": "correct", "top": 1}
 
-    expected = tutorlens.audit(answers, **options())
+    expected = tutorlens.audit(answers, **options)
     cut_into(shard_rows=5_000)
-    result = tutorlens.audit(answers, **options(), cluster=cluster.client)
+    result = tutorlens.audit(answers, **options, cluster=cluster.client)
     assert_same(result.to_dict(), expected.to_dict())
 
 
@@ -175,15 +174,12 @@ def test_a_worker_killed_part_way(cluster, folder, alone, cut_into, assert_same)
 
     def kill_after_one_topic(activity, finished):
         if activity.startswith("Fitting") and finished > 0.05 and not killed_at:
-            held = cluster.client.has_what()
-            shards = {at: sum(key.startswith("prepare-") for key in held[at]) for at in held}
-            # The one with shards that no other worker has.
-            lone = {
+            # The worker with the most shards that no other has.
+            [(victim, _)] = Counter(
                 holders[0]
                 for key, holders in cluster.client.who_has().items()
                 if key.startswith("prepare-") and len(holders) == 1
-            }
-            victim = max(lone, key=shards.get)
+            ).most_common(1)
             cluster.kill(cluster.client.scheduler_info()["workers"][victim]["name"])
             killed_at.append(finished)
 
@@ -202,7 +198,7 @@ def test_losing_every_worker_and_then_the_scheduler(folder, rule, tmp_path, monk
     monkeypatch.setattr(dask_workers, "FIRST_WORKER_SECONDS", 0.1)
     monkeypatch.setattr(dask_workers, "NEXT_WORKER_SECONDS", 0.1)
     with loopback_cluster(tmp_path) as cluster:
-        with pytest.raises(InputError, match="has no workers. Start one with: dask worker tcp:"):
+        with pytest.raises(InputError, match=r"has no workers\. Start one with: dask worker tcp:"):
             mastery.apply(rule, folder, cluster=cluster.address)
         for lost, message in (("worker", "has no workers"), ("scheduler", "stopped answering")):
             cluster.add_workers("worker")

@@ -15,7 +15,6 @@ from tutorlens.auditing.splits import (
     randomised_arms,
     require_few_splits,
 )
-from tutorlens.auditing.tally import Tally
 from tutorlens.log.reading import read_log
 from tutorlens.log.shards import shard_count, split_log
 from tutorlens.log.spreading import spread_log
@@ -25,7 +24,8 @@ from tutorlens.workers.cluster import cluster_workers
 from tutorlens.workers.tasks import Pending, Workers, on_each, shared
 from tutorlens.workers.threads import local_workers
 
-_TALLIES_AT_ONCE = 8
+_SHARDS_AT_ONCE = 8
+_TOPICS_IN_A_PASS = 16
 
 
 def audit(
@@ -137,10 +137,12 @@ def audit_shards(
     experiment = None not in arms and 1 < len(set().union(*arms)) <= MOST_SPLITS
 
     shares = census.sampled_shares(SAMPLE_ROWS)
-    sample = whole
-    if whole is None or min(shares.values()) < 1:
-        samples = [workers.submit(sample_of, shard, shares, settings.seed) for shard in shards]
-        sample = workers.submit(stages.join_samples, *samples)
+    sample, sampled = whole, min(shares.values()) < 1
+    if whole is None or sampled:
+        sample = workers.submit(
+            stages.join_samples,
+            *(workers.submit(sample_of, shard, shares, settings.seed) for shard in shards),
+        )
     progress("Preparing (the first run also compiles, which takes some seconds)", 0.02)
     method = workers.submit(stages.choose_method, plan, sample)
     without_choice = workers.submit(stages.topics_without_choice, plan, sample)
@@ -156,44 +158,55 @@ def audit_shards(
             topics.append(topic)
     # Any fault in the options or the machine shows here, even if no topic gets as far as fitting.
     workers.submit(bool, method).result()
-    prepared = [
-        prepared_sample if shard is sample else workers.submit(stages.prepare, plan, method, shard)
-        for shard in shards
-    ]
-    done, total = 0, max(sum(census.by_topic[topic]["rows"].sum() for topic in topics), 1)
+    # What is prepared takes three times the log's memory. So that of a large log is not kept, and
+    # each pass over a shard scores many topics.
+    at_once = _TOPICS_IN_A_PASS if sampled else 1
+    if not sampled:
+        shards = [
+            prepared_sample if one is sample else workers.submit(stages.prepare, plan, method, one)
+            for one in shards
+        ]
+    rows = {topic: int(census.by_topic[topic]["rows"].sum()) for topic in topics}
+    done, total = 0.0, sum(rows.values())
     progress("Fitting and scoring", 0.05)
-    for topic, facts, tally in _audit_topics(
-        workers, plan, topics, method, prepared_sample, prepared, (experiment, choices)
-    ):
-        gathering.add(topic, facts, tally)
-        done += int(census.by_topic[topic]["rows"].sum())
-        progress("Fitting and scoring", 0.05 + 0.95 * done / total)
+    for fitted in _fit_ahead(workers, topics, at_once, plan, method, prepared_sample):
+        tallies, steps = _score(
+            workers, shards, plan, method, experiment, choices, *fitted.values()
+        )
+        facts = workers.submit(stages.describe_topics, tallies, *fitted.values())
+        for step in steps:
+            step.result()
+            done += sum(rows[topic] for topic in fitted) / len(steps)
+            progress("Fitting and scoring", min(0.05 + 0.95 * done / total, 1))
+        for audited in zip(fitted, facts.result(), tallies.result(), strict=True):
+            gathering.add(*audited)
     return gathering
 
 
-def _audit_topics(
-    workers: Workers,
-    plan: Pending,
-    topics: Sequence[str],
-    method: Pending,
-    sample: Pending,
-    shards: Sequence[Pending],
-    wanted: tuple[bool, bool],
-) -> Iterator[tuple[str, Mapping[str, Any] | str, Tally]]:
-    """Fit a few topics ahead of the one being scored: workers stay busy, and few sums wait."""
+def _fit_ahead(
+    workers: Workers, topics: Sequence[str], at_once: int, *arguments: Pending
+) -> Iterator[dict[str, Pending]]:
+    """Fit a few topics ahead of those being scored: workers stay busy, and few models wait."""
     waiting, fitting = deque(topics), deque[tuple[str, Pending]]()
     while waiting or fitting:
-        while waiting and len(fitting) < workers.width:
+        while waiting and len(fitting) < max(workers.width, at_once):
             topic = waiting.popleft()
-            fitting.append((topic, workers.submit(stages.fit_topic, plan, method, sample, topic)))
-        topic, models = fitting.popleft()
-        step = max(_TALLIES_AT_ONCE, 2 * workers.width)
-        total: list[Pending] = []
-        for first in range(0, len(shards), step):
-            scored = [
-                workers.submit(stages.score_shard, plan, models, shard, *wanted)
-                for shard in shards[first : first + step]
-            ]
-            total = [workers.submit(stages.add_tallies, *total, *scored)]
-        facts = workers.submit(stages.describe_topic, models, *total)
-        yield topic, facts.result(), total[0].result()
+            fitting.append((topic, workers.submit(stages.fit_topic, *arguments, topic)))
+        yield dict(fitting.popleft() for _ in range(min(at_once, len(fitting))))
+
+
+def _score(
+    workers: Workers, shards: Sequence[Any], *arguments: Any
+) -> tuple[Pending, list[Pending]]:
+    """Each topic's sums, added a few shards at a time, and a mark of each such step."""
+    step = max(_SHARDS_AT_ONCE, 2 * workers.width)
+    total: list[Pending] = []
+    steps = []
+    for first in range(0, len(shards), step):
+        scored = [
+            workers.submit(stages.score_shard, shard, *arguments)
+            for shard in shards[first : first + step]
+        ]
+        total = [workers.submit(stages.add_tallies, *total, *scored)]
+        steps.append(workers.submit(bool, *total))
+    return total[0], steps

@@ -88,7 +88,21 @@ def fit_topic(plan: Plan, method: Method, sample: Shard, topic: str) -> Models |
         return str(error)
 
 
-def score_shard(plan: Plan, models: Models | str, shard: Shard, arms: bool, choices: bool) -> Tally:
+def score_shard(
+    shard: Shard | AnswerLog,
+    plan: Plan,
+    method: Method,
+    arms: bool,
+    choices: bool,
+    *topics: Models | str,
+) -> list[Tally]:
+    ready = shard if isinstance(shard, Shard) else prepare(plan, method, shard)
+    return [_score_topic(plan, models, ready, arms, choices) for models in topics]
+
+
+def _score_topic(
+    plan: Plan, models: Models | str, shard: Shard, arms: bool, choices: bool
+) -> Tally:
     if isinstance(models, str):
         return Tally()
     listed: list[pl.DataFrame] = []
@@ -102,9 +116,12 @@ def score_shard(plan: Plan, models: Models | str, shard: Shard, arms: bool, choi
     return replace(tally, choices=tuple(listed))
 
 
-def add_tallies(*tallies: Tally) -> Tally:
-    return sum(tallies[1:], tallies[0])
+def add_tallies(*shards: Sequence[Tally]) -> list[Tally]:
+    return [sum(rest, first) for first, *rest in zip(*shards, strict=True)]
 
 
-def describe_topic(models: Models | str, tally: Tally) -> dict[str, Any] | str:
-    return models if isinstance(models, str) else models.describe(tally.diagnostics)
+def describe_topics(tallies: Sequence[Tally], *topics: Models | str) -> list[dict[str, Any] | str]:
+    return [
+        models if isinstance(models, str) else models.describe(tally.diagnostics)
+        for models, tally in zip(topics, tallies, strict=True)
+    ]
