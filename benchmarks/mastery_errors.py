@@ -79,6 +79,7 @@ def main():
         f"| Questions (stated) | Worst excess (target {ALLOWANCE}) |\n|---|--:|--:|--:|--:|--:|"
     )
     seeds = [0] if options.quick else range(11, 16)
+    trials = []
     for name, world in WORLDS.items():
         if options.only not in name:
             continue
@@ -88,6 +89,13 @@ def main():
                 with options.results.open("a") as file:
                     print(json.dumps(done[name, seed]), file=file)
         print(row(name, [done[name, seed] for seed in seeds]), flush=True)
+        trials += [done[name, seed] for seed in seeds if "stated" in done[name, seed]]
+    held = [
+        one["stated"][f"{rate}_low"] <= one[rate] <= one["stated"][f"{rate}_high"]
+        for one in trials
+        for rate in ("false_pass", "false_hold")
+    ]
+    print(f"\nThe stated 95% interval held the true rate {sum(held)} times in {len(held)}.")
 
 
 if __name__ == "__main__":

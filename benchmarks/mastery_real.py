@@ -48,7 +48,8 @@ def main():
         "| Log, mastery of (standard) | Best streak's error "
         "| Questions at that error: streak / sequential test / default "
         "| Default over streak (target 0.4) "
-        "| Error less the sequential test's, lengths 3 to 15 (target -0.02) |\n|---|--:|--:|--:|--:|"
+        "| Error less the sequential test's, lengths 3 to 15 (target -0.02) |\n"
+        "|---|--:|--:|--:|--:|"
     )
     for number, (name, (file, time_limit)) in enumerate(CASES.items(), start=1):
         saved = options.results / f"mastery_real_{number}_x{repeats}.json"

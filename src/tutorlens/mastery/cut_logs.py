@@ -26,7 +26,7 @@ def streaks(correct: Flags) -> Ints:
 
 def find_cut(sheet: Sheet, cap: int) -> Cut | None:
     """Runs that a rule ended finish on a wrong answer far less often than chance has them do."""
-    looked_at = min(cap, len(sheet.item)) - 1
+    looked_at = min(max(cap, LONG_RUN), len(sheet.item)) - 1
     answered = sheet.answered[:looked_at]
     ends = answered & ~sheet.answered[1 : looked_at + 1]
     wrong = answered & ~sheet.correct[:looked_at]
