@@ -1,6 +1,7 @@
 """The command line. Each command is a thin call of a public function, and imports it only when
 it runs, so that `--help` stays quick."""
 
+import os
 import signal
 import sys
 
@@ -40,3 +41,8 @@ def main() -> None:
         lines = (printable(line) for line in str(error).split("\n"))
         typer.echo("Error: " + "\n".join(lines), err=True)
         sys.exit(2)
+    except SystemExit as leaving:
+        if leaving.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            # Files are tidied by now. A usual exit would wait for threads that are still fitting.
+            os._exit(leaving.code)
+        raise
