@@ -85,7 +85,11 @@ def run_on(cluster: LoopbackCluster, *words: object) -> dict[str, Any]:
 
 def largest_difference(one: Any, other: Any) -> float:
     if isinstance(one, dict) and one.keys() == other.keys():
-        one, other = list(one.values()), list(other.values())
+        # A sentence restates the numbers beside it, and may round them the other way.
+        return max(
+            (largest_difference(one[key], other[key]) for key in one if key != "sentence"),
+            default=0.0,
+        )
     if isinstance(one, list) and len(one) == len(other):
         return max(map(largest_difference, one, other), default=0.0)
     if isinstance(one, float) and isinstance(other, float):
@@ -120,7 +124,7 @@ def main() -> None:
     ]
     million = rows / 1e6
     table = {
-        "Largest difference (target: under 1e-5)": [f"{d:.0e}" for d in differences],
+        "Largest difference from one machine (target: rounding)": [f"{d:.0e}" for d in differences],
         "One machine: seconds": [f"{one['wall']:.1f}" for one in alone],
         "One machine: CPU seconds": [f"{one['cpu']:.1f}" for one in alone],
         "Cluster: seconds": [f"{one['wall']:.1f}" for one in spread],

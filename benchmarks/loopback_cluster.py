@@ -22,7 +22,7 @@ class LoopbackCluster:
 
     @property
     def address(self) -> str:
-        return self.client.scheduler.address
+        return self.client.scheduler_info()["address"]
 
     def start(self, name: str, *words: str, environment: Mapping[str, str] = {}) -> None:
         with (self.folder / f"{name}.log").open("w") as log:

@@ -200,6 +200,7 @@ def test_losing_every_worker_and_then_the_scheduler(folder, rule, tmp_path, monk
     with loopback_cluster(tmp_path) as cluster:
         with pytest.raises(InputError, match=r"has no workers\. Start one with: dask worker tcp:"):
             mastery.apply(rule, folder, cluster=cluster.address)
+        address = cluster.address
         for lost, message in (("worker", "has no workers"), ("scheduler", "stopped answering")):
             cluster.add_workers("worker")
 
@@ -208,7 +209,7 @@ def test_losing_every_worker_and_then_the_scheduler(folder, rule, tmp_path, monk
                     cluster.kill(lost)
 
             with pytest.raises(InputError, match=message):
-                mastery.apply(rule, folder, cluster=cluster.address, progress=lose)
+                mastery.apply(rule, folder, cluster=address, progress=lose)
 
 
 def test_no_scheduler_at_the_address(folder, monkeypatch):

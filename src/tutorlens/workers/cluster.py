@@ -82,7 +82,7 @@ async def _greet(address: str) -> None:
 
 
 class _Cluster:
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Any) -> None:
         self.client, self.name = client, f"The cluster at {client.scheduler.address}"
         # Weak, since the cluster keeps a result for as long as its future lives.
         self.futures: WeakSet[Future] = WeakSet()
@@ -126,21 +126,28 @@ class _Cluster:
     def _require_same_versions(self) -> None:
         """Dask only warns, but other versions could give other numbers without failing."""
         for package in _SAME_EVERYWHERE:
-            here = version(package)
-            for worker, there in self.client.run(version, package, on_error="return").items():
-                there = "no" if isinstance(there, PackageNotFoundError) else there
-                if isinstance(there, str) and there != here:
-                    has = f"no {package}" if there == "no" else f"{package} {there}"
-                    self._refuse(worker, has, f"{package} {here}")
-        here = "{}.{}".format(*sys.version_info)
+            found = self.client.run(version, package, on_error="return")
+            places = {f"The worker at {worker}": there for worker, there in found.items()}
+            try:
+                places["The scheduler"] = self.client.run_on_scheduler(version, package)
+            except PackageNotFoundError as error:
+                places["The scheduler"] = error
+            for place, there in places.items():
+                if isinstance(there, PackageNotFoundError):
+                    _require_same(place, f"no {package}", f"{package} {version(package)}")
+                elif isinstance(there, str):  # Any other error is a worker that has just left.
+                    _require_same(place, f"{package} {there}", f"{package} {version(package)}")
         for worker, found in self.client.get_versions()["workers"].items():
-            if not (there := found["host"]["python"]).startswith(f"{here}."):
-                self._refuse(worker, f"Python {there}", f"Python {here}")
+            there = ".".join(found["host"]["python"].split(".")[:2])
+            here = "{}.{}".format(*sys.version_info)
+            _require_same(f"The worker at {worker}", f"Python {there}", f"Python {here}")
 
-    def _refuse(self, worker: str, there: str, here: str) -> None:
+
+def _require_same(place: str, there: str, here: str) -> None:
+    if there != here:
         raise InputError(
-            f"The worker at {worker} has {there}, and this machine has {here}. "
-            "Install the same versions on every machine, and restart the workers."
+            f"{place} has {there}, and this machine has {here}. "
+            "Install the same versions on every machine, and start the cluster again."
         )
 
 
