@@ -63,7 +63,9 @@ def _source(
     right: Annotated[
         list[str] | None, _choice("VALUE", "A value that is right; others are wrong. Repeatable.")
     ] = None,
-    dates: Annotated[str | None, _choice("day-first|month-first", "How to read 01/02.")] = None,
+    dates: Annotated[
+        str | None, _choice("ORDER", "For 01/02/03: day-first, month-first or year-first.")
+    ] = None,
     time_unit: Annotated[
         str | None, _choice("s|ms|us|ns|days", "The unit of times that are bare numbers.")
     ] = None,

@@ -1,5 +1,6 @@
 """The checked log that everything else works from."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b, sha256
@@ -26,6 +27,9 @@ class Origin:
     files: tuple[Path, ...] = ()
     arguments: tuple[str, ...] = ()
     """The words of a command line that reads the same log. Empty for a dataframe."""
+
+    def pasteable(self) -> str:
+        return shlex.join(self.arguments) or "LOG"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

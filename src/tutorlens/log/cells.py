@@ -11,6 +11,9 @@ MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na
 _NO_NAME = ("", "\\N", "#N/A", "N/A", "n/a", "<NA>")  # NA can be Namibia, and null a German word.
 _YES = ("true", "t", "yes", "y", "correct", "right", "success", "pass", "passed", "wahr", "vrai")
 _NO = ("false", "f", "no", "n", "incorrect", "wrong", "failure", "fail", "failed", "falsch", "faux")
+ROUNDED = r"^[1-9](?:[.,][0-9]{1,5})?E\+[1-9][0-9]$"
+"""How a spreadsheet saves a long number as text. Different ids then look the same."""
+LOST_DIGITS = "a long number that a spreadsheet has cut short. Export the column again, as text."
 
 
 class BadCell(Exception):

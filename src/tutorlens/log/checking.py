@@ -1,6 +1,5 @@
 """`check`: what was read, what was dropped, and what the log can be asked."""
 
-import shlex
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -179,7 +178,7 @@ def _questions(
     # A limit that nineteen in twenty answers of the largest topic meet is a fair place to start.
     limit = max(1, round(timed["p95"][0])) if timed.height else None
     no_score = None if limit else "The log has no response times."
-    source = shlex.join(log.origin.arguments) or "LOG"
+    source = log.origin.pasteable()
     rewards = " ".join(f"--reward {reward}" for reward in delayed)
     return [
         Question(name, question, not obstacle, obstacle or remark, None if obstacle else command)

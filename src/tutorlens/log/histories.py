@@ -4,6 +4,7 @@ It needs all the rows of a learner, and none of any other.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from tutorlens.log.whole import Whole
 _COARSE_TIES = 0.2
 """A clock that gives this share of different answers the same time cannot tell them apart."""
 
+Listing = Literal["oldest first", "newest first", "mixed"]
 Columns = dict[str, pl.Series]
 """A table that is rearranged column by column, so that memory never holds it twice."""
 
@@ -40,8 +42,7 @@ def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> Column
     if "order" in columns and "time" not in columns:
         _keep(columns, columns["order"].is_not_null(), tally, "no time")
     if clock := next((name for name in ("time", "order") if name in columns), None):
-        was_in_order = _sort_by_clock(columns, clock)
-        _settle_ties(columns, clock, tally, plan, whole, was_in_order=was_in_order)
+        _settle_ties(columns, clock, tally, plan, whole, _sort_by_clock(columns, clock, whole))
     _mark_copies(columns, tally, plan, whole)
     if "unanswered" in columns:
         _mark_first_showings(columns, tally)
@@ -124,20 +125,23 @@ def _place_untimed(columns: Columns, tally: Tally, numbered: bool) -> None:
     _keep(columns, columns["time"].is_not_null(), tally, "no time")
 
 
-def _sort_by_clock(columns: Columns, clock: str) -> bool:
-    """Sort each learner's rows, and say whether they were in order already."""
+def _sort_by_clock(columns: Columns, clock: str, whole: Whole) -> Listing:
+    """Sort each learner's rows, and say how the input listed them."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
-    if not np.any((when[1:] < when[:-1]) & (learner[1:] == learner[:-1])):
-        return True
-    by_time = np.argsort(when).astype(np.uint32)
-    grouped = _by_learner(learner[by_time])
-    del learner, when
-    _take(columns, by_time if grouped is None else by_time[grouped])
-    return False
+    same = learner[1:] == learner[:-1]
+    steps = [np.count_nonzero(step(when[1:], when[:-1]) & same) for step in (np.less, np.greater)]
+    if steps[0]:
+        by_time = np.argsort(when).astype(np.uint32)
+        grouped = _by_learner(learner[by_time])
+        del learner, when, same
+        _take(columns, by_time if grouped is None else by_time[grouped])
+    falls, rises = whole.pooled(np.array(steps))
+    # One step back may be a row that was added late.
+    return "oldest first" if not falls else "mixed" if rises or falls == 1 else "newest first"
 
 
 def _settle_ties(
-    columns: Columns, clock: str, tally: Tally, plan: Plan, whole: Whole, *, was_in_order: bool
+    columns: Columns, clock: str, tally: Tally, plan: Plan, whole: Whole, listing: Listing
 ) -> None:
     """Order a learner's answers that share a time, and drop those that are the same answer."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
@@ -162,7 +166,7 @@ def _settle_ties(
     coarse = not in_seconds or tied > _COARSE_TIES * answers
     del learner, when
     keys: list[str | pl.Expr] = ["tie"]
-    if clock == "order" and coarse and not whole.pooled(was_in_order, all):
+    if clock == "order" and coarse and listing != "oldest first":
         raise InputError(
             f"Column {quoted(plan.recipes['order'])} gives many of a learner's answers the same "
             "number, so it is not their order. Add --column order= to take the rows as they come."
@@ -181,7 +185,8 @@ def _settle_ties(
     elif "response_time" in columns and not coarse and not plan.stamps_answer:
         # Of two questions shown within one tick, the first must have been answered at once.
         keys.append("response_time")
-    ties = ties.sort([*keys, "row"], nulls_last=True, maintain_order=True)
+    keys.append(-pl.col("row") if listing == "newest first" else "row")
+    ties = ties.sort(keys, nulls_last=True, maintain_order=True)
     if coarse:
         # Two honest answers can look alike, unless an id or a precise duration says otherwise.
         sure = [pl.lit(False)]

@@ -130,6 +130,9 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
     def unit(ours: str, of_layout: str | None) -> str | None:
         return of_layout if as_usual(ours) else _unit_in(str(chosen.get(ours, "")))
 
+    notes = _other_topics(layout.columns.get("topic"), header) if as_usual("topic") else ()
+    if layout is OWN and not {"time", "order"} & {*chosen, *asked}:
+        notes = _unused_time(header, chosen)
     if not (as_usual("response_time") and as_usual("time")):
         chosen.pop("first_response_at", None)
     return Plan(
@@ -141,7 +144,7 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
         (layout.stamps_answer and as_usual("time"))
         or key(str(chosen.get("time"))) in spellings.ANSWER_STAMPS.split(),
         layout.topic_separator if as_usual("topic") or layout.topic_separator == SEVERAL else None,
-        _other_topics(layout.columns.get("topic"), header) if as_usual("topic") else (),
+        notes,
     )
 
 
@@ -213,6 +216,17 @@ def _other_topics(source: Any, header: Sequence[str]) -> tuple[str, ...]:
     )
 
 
+def _unused_time(header: Sequence[str], chosen: Mapping[str, Recipe]) -> tuple[str, ...]:
+    """Without its time column, a log that is sorted some other way has the wrong histories."""
+    taken = {column for recipe in chosen.values() for column in recipe.columns()}
+    return tuple(
+        f"Rows were taken in the file's order. If column {quoted(column)} says when each question "
+        f"was asked, add {option('--column', f'time={column}')}"
+        for column in header
+        if column not in taken and re.search(spellings.LIKE_A_TIME, column)
+    )[:1]
+
+
 def _candidates(ours: str, header: Sequence[str], *, exact: bool) -> list[str]:
     keys = [(key(re.sub(r" #\d+$", "", column)), column) for column in header]
     for rank in _spellings(ours)[: 1 if exact else None]:
@@ -227,8 +241,11 @@ def _candidates(ours: str, header: Sequence[str], *, exact: bool) -> list[str]:
 
 
 def _unit_in(column: str) -> str | None:
-    last_word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|$", column)[-2:][0].lower()
-    return next((unit for unit, endings in spellings.UNITS.items() if last_word in endings), None)
+    ending = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|$", column)[-2:][0].lower()
+    for rank in (*_spellings("time"), *_spellings("response_time")):
+        if word := rank.get(key(column)):  # RESPONSETIMEMS shows no last word.
+            ending = key(column).removeprefix(word) or ending
+    return next((unit for unit, endings in spellings.UNITS.items() if ending in endings), None)
 
 
 def _cannot_map(

@@ -63,7 +63,7 @@ def read_log(
     - `test`, `study`: give that role to the rows that have any of these columns' values.
     - `keep`: further columns for `AnswerLog.extra`. The default is those of numbers or few labels.
     - `pass_score`: the least score that is right. `right`: the values that are right.
-    - `dates`: `"day-first"` or `"month-first"`.
+    - `dates`: `"day-first"`, `"month-first"` or `"year-first"`.
     - `time_unit`: `"s"`, `"ms"`, `"us"`, `"ns"` or `"days"`, where times are bare numbers.
     - `decimal`: `"point"` or `"comma"`.
     - `encoding`: that of a text file which is not UTF-8. `sheet`: the one to read in a workbook.

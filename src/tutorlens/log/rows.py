@@ -17,6 +17,7 @@ from tutorlens.log.cells import (
     unread,
     words,
 )
+from tutorlens.log.layouts import OWN
 from tutorlens.log.mapping import Plan
 from tutorlens.log.options import ReadOptions
 from tutorlens.log.recipes import SEVERAL, Recipe
@@ -24,6 +25,10 @@ from tutorlens.log.times import durations, moments
 
 EXTRA = "@extra "
 """Begins the name of a further column while it travels with ours."""
+USUAL_RESPONSE = (0.05, 300.0)
+"""Seconds. Where most response times lie outside these, their unit has been mistaken."""
+OTHER_UNIT = "@other unit"
+_FEWEST_TO_SHOW_A_UNIT = 20
 
 
 def columns_needed(plan: Plan, options: ReadOptions) -> list[str]:
@@ -161,6 +166,8 @@ def _parse_times(batch: Batch) -> None:
         return seconds
 
     batch.parse("response_time", response_time)
+    if "response_time" in parsed and plan.layout is OWN:
+        _note_other_units(batch)
     if (recipe := plan.recipes.get("first_response_at")) and "time" in parsed:
         with batch.reading(recipe) as cells:
             answered = moments(cells, dates, options.decimal).get("time", parsed["time"])
@@ -168,6 +175,18 @@ def _parse_times(batch: Batch) -> None:
         first_try = pl.when(to_the_second).then(answered - parsed["time"])
         whole = pl.when(parsed["correct"].fill_null(True)).then(parsed["response_time"])
         parsed["response_time"] = pl.select(whole.otherwise(first_try)).to_series()
+
+
+def _note_other_units(batch: Batch) -> None:
+    """The whole log's median does not show one file in milliseconds among others in seconds."""
+    seconds, (least, most) = pl.col("seconds"), USUAL_RESPONSE
+    odd = (seconds < least) | ((seconds > most) & (batch.plan.response_unit is None))
+    timed = batch.cells.select(FILE, seconds=batch.parsed["response_time"])
+    if timed.select(odd.sum()).item() >= _FEWEST_TO_SHOW_A_UNIT:
+        files = timed.filter(seconds > 0).group_by(FILE).agg(odd=odd.sum(), all=pl.len())
+        for file, count, total in files.rows():
+            if count >= max(_FEWEST_TO_SHOW_A_UNIT, 0.9 * total):
+                batch.tally.seen.setdefault(OTHER_UNIT, set()).add(batch.files[file])
 
 
 def _parse_the_rest(batch: Batch) -> None:

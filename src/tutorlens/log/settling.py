@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
@@ -10,14 +11,14 @@ from tutorlens.log.batch import Tally
 from tutorlens.log.cells import blanked, comparable, divided, listed, names, quoted
 from tutorlens.log.mapping import Plan
 from tutorlens.log.options import SECONDS_IN, ReadOptions, option
-from tutorlens.log.rows import EXTRA
+from tutorlens.log.rows import EXTRA, OTHER_UNIT, USUAL_RESPONSE
 from tutorlens.log.values import TEST_WORDS
 from tutorlens.log.whole import Whole, union
 
 ONE_TOPIC = "all"
 LONGEST_RESPONSE = 3_600.0
 """Seconds. A learner who takes longer has left the desk."""
-_LONGEST_USUAL_RESPONSE = 300.0
+_EPOCH = (4.7e8, 4.1e9)  # 1985 to 2100
 _SPREADSHEET_DAYS = (30_000, 60_000)  # 1982 to 2064
 _SPREADSHEET_1970 = 25_569
 
@@ -60,6 +61,7 @@ def settled(
     notes = list(_unmarked_tests(tally))
     if "response_time" in answers.columns:
         answers = answers.with_columns(_response_times(answers["response_time"], plan, whole))
+        _refuse_mixed_units(tally)
     answers = _one_clock(answers, plan, notes, whole)
     filled = _filled(answers, whole)
     for name in answers.columns:
@@ -79,14 +81,30 @@ def _filled(answers: pl.DataFrame, whole: Whole) -> set[str]:
 
 def _response_times(seconds: pl.Series, plan: Plan, whole: Whole) -> pl.Series:
     seconds = blanked(seconds, seconds <= 0)
-    slow = int((seconds > _LONGEST_USUAL_RESPONSE).sum())
-    if plan.response_unit is None and whole.pooled(2 * slow - seconds.count()) > 0:
+    column = quoted(plan.recipes.get("response_time", "response_time"))
+    counts = [(seconds < USUAL_RESPONSE[0]).sum(), (seconds > USUAL_RESPONSE[1]).sum()]
+    fast, slow, timed = whole.pooled(np.array([*counts, seconds.count()]))
+    if plan.response_unit is None and 2 * slow > timed:
         raise InputError(
-            f"Column {quoted(plan.recipes.get('response_time', 'response_time'))} has a median of "
-            f"{whole.median(seconds):,.0f}, which looks like milliseconds. "
-            "Add --response-unit ms, or --response-unit s if it really is seconds."
+            f"Column {column} has a median of {whole.median(seconds):,.0f}, which looks like "
+            "milliseconds. Add --response-unit ms, or --response-unit s if it really is seconds."
+        )
+    if 2 * fast > timed:
+        raise InputError(
+            f"Column {column} has a median of {whole.median(seconds):.2g} s, faster than anyone "
+            "answers. Add --response-unit s if it is in seconds, --decimal comma if 1.500 means "
+            "1500, --decimal point if 1,500 does, or --column response_time= to do without."
         )
     return blanked(seconds, seconds > LONGEST_RESPONSE)
+
+
+def _refuse_mixed_units(tally: Tally) -> None:
+    if files := tally.seen.get(OTHER_UNIT):
+        raise InputError(
+            f"The response times in {listed(sorted(files), 3)} seem to be in another unit than the "
+            "rest. Name the column response_time_ms or response_time_s in each file, and leave "
+            "out --response-unit."
+        )
 
 
 def _one_clock(answers: pl.DataFrame, plan: Plan, notes: list[str], whole: Whole) -> pl.DataFrame:
@@ -100,6 +118,9 @@ def _one_clock(answers: pl.DataFrame, plan: Plan, notes: list[str], whole: Whole
                 raise InputError(f"Column {column} mixes dates and numbers. Write all as dates.")
             time = time.fill_null(answers["time"])
         answers = answers.with_columns(time=time)
+    if "time" in answers.columns and whole.pooled((answers["time"] > _EPOCH[0]).any(), any):
+        # Beside real dates, 1970-01-01 and 0001-01-01 are how a database writes no date.
+        answers = answers.with_columns(blanked(answers["time"], answers["time"] < 86_400))
     return answers.drop("time_day_first", "time_number", strict=False)
 
 
@@ -147,10 +168,8 @@ def _seconds_from_numbers(
                     return divided(dates.dt.epoch("us"), 1e6)
         if _SPREADSHEET_DAYS[0] < sample[0] <= sample[-1] < _SPREADSHEET_DAYS[1]:
             unit = "days"
-        # Read as time since 1970, only one unit can give a date between 1985 and 2100.
-        for one in ("s", "ms", "us", "ns"):
-            if 4.7e8 < early * SECONDS_IN[one] <= late * SECONDS_IN[one] < 4.1e9:
-                unit, numbers = one, blanked(numbers, numbers <= 0)
+        if not _since_1970(pl.Series([early, late])).has_nulls():
+            return _since_1970(numbers)
     if unit is None:
         _refuse_unclear_clock(answers, name, whole)
         notes.append(
@@ -161,6 +180,16 @@ def _seconds_from_numbers(
         is_date = early > _SPREADSHEET_DAYS[0]
         return ((numbers - _SPREADSHEET_1970 * is_date) * SECONDS_IN["days"]).round(3)
     return divided(numbers, round(1 / SECONDS_IN[unit or "s"]))
+
+
+def _since_1970(numbers: pl.Series) -> pl.Series:
+    """Only one unit can give a date in `_EPOCH`, so each number shows its own."""
+    seconds = numbers.clear(len(numbers))
+    for unit in ("s", "ms", "us", "ns"):
+        if seconds.count() < numbers.count():
+            read = divided(numbers, round(1 / SECONDS_IN[unit]))
+            seconds = read.zip_with(read.is_between(*_EPOCH), seconds)
+    return seconds
 
 
 def _refuse_unclear_clock(answers: pl.DataFrame, name: str, whole: Whole) -> None:

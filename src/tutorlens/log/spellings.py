@@ -11,7 +11,7 @@ def _ranks(*ranks: str) -> tuple[tuple[str, ...], ...]:
 
 LABELS = {
     "learner": _ranks("learner user student pupil participant anonstudent candidate examinee uid"),
-    "item": _ranks("item question problem", "exercise fact card task qid"),
+    "item": _ranks("item question problem", "exercise fact card task qid", "content"),
     "topic": _ranks("topic skill kc knowledgecomponent", "context lesson deck"),
     "concept": _ranks("concept"),
     "arm": _ranks("arm experimentarm", "abgroup experimentgroup"),
@@ -20,19 +20,24 @@ LABELS = {
 """These may end in any of `ENDINGS`. Where a header has one word twice, the earlier ending wins."""
 ENDINGS = ("id", "uuid", "key", "code", "", "number", "no", "name")
 
-ANSWER_STAMPS = "answeredat submittedat submissiontime endtime completedat finishedat"
+ANSWER_STAMPS = (
+    "answeredat submittedat submissiontime endtime completedat finishedat dateanswered answerdate "
+    "answeredon attemptedat respondedat"
+)
 OTHERS = {
     "correct": _ranks(
-        "iscorrect wascorrect correctness answeredcorrectly answercorrect isright success",
+        "iscorrect wascorrect correctness answeredcorrectly answercorrect isright success "
+        "correct01 correct10 correctyn",
         "outcome result score right accuracy",
     ),
     "time": _ranks(
-        "timestamp datetime ts starttime startedat shownat askedat presentedat eventtime",
+        "timestamp datetime ts starttime startedat shownat askedat presentedat eventtime "
+        "eventtimestamp",
         f"createdat {ANSWER_STAMPS}",
         "date",
     ),
     "response_time": _ranks(
-        "responsetime rt reactiontime latency responselatency responseduration",
+        "responsetime rt reactiontime latency responselatency responseduration responsems",
         "duration elapsed elapsedtime timetaken timespent timeontask",
     ),
     "options": _ranks("noptions numoptions optioncount numberofoptions numchoices numberofchoices"),
@@ -57,6 +62,8 @@ GUESSES = {
 """Offered in a message, and never taken without being asked."""
 PHASES = _ranks("phase stage mode trialtype sessiontype activity activitytype type section")[0]
 """Columns that may tell practice from tests."""
+LIKE_A_TIME = r"(?i:(\b|_)(date|time|timestamp|at)(\b|_))|[a-z](Date|Time|At$)"
+"""A column with such a name is pointed out where the log seems to lack times."""
 UNITS = {
     "ms": ("inmilliseconds", "milliseconds", "millis", "inms", "msec", "ms"),
     "s": ("inseconds", "seconds", "secs", "sec", "s"),

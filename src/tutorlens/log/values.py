@@ -6,6 +6,8 @@ import polars as pl
 
 from tutorlens.log.answer_log import ROLES
 from tutorlens.log.cells import (
+    LOST_DIGITS,
+    ROUNDED,
     BadCell,
     Coded,
     as_text,
@@ -35,6 +37,7 @@ def label(
             text.str.contains("\ufffd", literal=True),
             "which is not UTF-8 text. Add --encoding with the file's own, such as cp1252.",
         )
+    cells.refuse(text.str.contains(ROUNDED), LOST_DIGITS)
     text = blanked(text, text.is_in([empty or "", *(_NO_LEARNER if learner else ())]))
     return cells.spread(text.cast(pl.Categorical))
 

@@ -23,9 +23,11 @@ from tutorlens.log.containers.table import (
 from tutorlens.log.mapping import NotALog, layout_of
 from tutorlens.log.options import ReadOptions
 
-ENCODING_ADVICE = "Add --encoding with the file's own, such as cp1252 or utf-16."
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**18
+_LONGEST_UNUSED_CELL = 2**24
+_QUOTATION = re.compile(r'(?m)(^|\t)"[^"\t\n]+" *[^"\s]')
+"""A cell such as: "To be" or not. It shows that a tab-separated file encloses no cell in quotes."""
 _OVERFLOW = "@overflow"
 
 
@@ -33,11 +35,13 @@ def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
     head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN + 1))
     if "\0" in lines[0]:
-        raise NotALog(f"{name} is not UTF-8 text. {ENCODING_ADVICE}")
+        raise NotALog(f"{name} is not UTF-8 text. If it is Unicode text, add --encoding utf-16.")
     above, separator, cells = _find_header(lines, options)
     header = tidy_header(cells, name)
     header_line, skipped = lines[above], above + 1
-    quotes = layout_of(header, options).quotes or separator != "\t" or '"' in header_line
+    quotes = separator != "\t" or '"' in header_line
+    if not quotes and layout_of(header, options).quotes:
+        quotes = not _QUOTATION.search(head.partition(header_line)[2])
     # Polars takes a space before a quotation mark for text, and one kind of line end only.
     strict_csv = not (quotes and f'{separator} "' in head) and not re.search(r"\r[^\n]", head)
 
@@ -60,6 +64,7 @@ def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
     def loosely(wanted: Sequence[str], done: int) -> Iterator[pl.DataFrame]:
         """Python's reader is slower, but takes a lone " as text and knows which line is wrong."""
         places = {column: header.index(column) for column in wanted} | {_OVERFLOW: len(header)}
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_UNUSED_CELL))
         with os.fdopen(
             os.dup(file.fileno()), encoding="utf-8", errors="replace", newline=""
         ) as text:

@@ -15,7 +15,7 @@ import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.log import limits
-from tutorlens.log.containers.delimited import ENCODING_ADVICE, delimited_table
+from tutorlens.log.containers.delimited import delimited_table
 from tutorlens.log.containers.records import records_table
 from tutorlens.log.containers.table import Table, frame_table, lazy_table, tidy_header
 from tutorlens.log.mapping import NotALog
@@ -59,7 +59,10 @@ def opened(source: Any, options: ReadOptions, rows: range | None = None) -> Iter
     except FileNotFoundError:
         raise InputError(f"There is no file or folder {name}. Check the path.") from None
     except UnicodeError:
-        raise InputError(f"{name} is not {options.encoding} text. {ENCODING_ADVICE}") from None
+        raise InputError(
+            f"{name} is not {options.encoding} text. "
+            "Add --encoding with the file's own, such as cp1252 or utf-16."
+        ) from None
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"Cannot read {name}: {cause}. Check or export it again.") from None
@@ -134,7 +137,7 @@ def _from_pandas(column: Any) -> pl.Series:
         # Polars needs pyarrow for most pandas types, and a pandas user may not have it.
         try:
             return pl.Series(column)
-        except (ImportError, TypeError, ValueError):
+        except (ImportError, NotImplementedError, TypeError, ValueError):
             pass
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
     return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)

@@ -62,7 +62,10 @@ def _records(name: str, file: IO[bytes]) -> Iterator[Any]:
     text = io.StringIO(file.read().decode("utf-8-sig", "replace"), newline=None).read()
     text = _HALF_CHARACTER.sub(lambda found: found[1] or "?", text)
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-    too_deep = InputError(f"{name} is nested deeper than the limit of {limits.JSON_DEPTH} levels.")
+    too_deep = InputError(
+        f"{name} is nested deeper than the limit of {limits.JSON_DEPTH} levels. "
+        "Export only the fields of each answer."
+    )
     end, first = 0, True
     while (start := _next_value(text, end)) < len(text):
         try:
@@ -71,8 +74,8 @@ def _records(name: str, file: IO[bytes]) -> Iterator[Any]:
             raise too_deep from None
         except json.JSONDecodeError as error:
             raise NotALog(
-                f"{name}, line {error.lineno} is not valid JSON ({error.msg.lower()} at column "
-                f"{error.colno}). Mend or remove that line.",
+                f"{name}, line {error.lineno} is not valid JSON (column {error.colno}: "
+                f"{error.msg.lower().removesuffix(' at')}). Mend or remove that line.",
                 missing=0,
             ) from None
         brackets = text.count("{", start, end) + text.count("[", start, end)
