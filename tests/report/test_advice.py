@@ -48,4 +48,4 @@ def test_the_papers_method_warns_and_recommends_nothing(result):
 
 def test_a_possible_misreading_is_on_the_first_screen(result):
     note = "Rows were read as practice: add --test phase=Post"
-    assert advise(replace(result, reading_notes=(note, "3 rows lack a time."))).sure[0] == note
+    assert advise(replace(result, reading_notes=(note, "3 rows lack a time."))).do[0].endswith(note)

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 import tutorlens
 from tutorlens.cli import app
 from tutorlens.mastery.rates import error_interval
+from tutorlens.report.advice import advise
 from tutorlens.report.html.pieces import Axis
 
 
@@ -96,6 +98,28 @@ def test_a_fixed_order_offers_mastery_and_no_audit(tmp_path, monkeypatch):
     assert hashlib.sha256((tmp_path / "exam.csv").read_bytes()).hexdigest() in text
 
 
+@pytest.mark.parametrize("command", ["audit", "check"])
+def test_a_narrow_terminal_gets_the_mapping_and_whole_commands(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "50")
+    rows = [(f"p{n}", f"q{k}", int((n + k) % 3 > 0)) for n in range(80) for k in range(10)]
+    pl.DataFrame(rows, ["who", "Question", "correct"], orient="row").write_csv("my exam.csv")
+    printed = run(command, "my exam.csv", "--column", "learner=who")
+    fit = "tutorlens mastery fit 'my exam.csv' --column learner=who --accuracy 0.8 -o rule.json"
+    assert f"  {fit}" in printed.splitlines()
+    assert re.search(r"item\s+(from\s+')?Question", printed)
+
+
+def test_a_doubt_about_the_reading_comes_first_and_its_option_stays_whole(result, monkeypatch):
+    note = "If those \u202erows are a test, add --test 'phase=Post test'"
+    doubted = replace(result, reading_notes=(note,))
+    assert note in advise(doubted).do[0]
+    for width in range(60, 80, 5):
+        monkeypatch.setenv("COLUMNS", str(width))
+        assert (printed := repr(doubted)).count("--test 'phase=Post test'") == 1
+        assert "\u202e" not in printed
+
+
 def test_horizons_are_drawn_and_the_log_is_optional(tmp_path, log):
     result = tutorlens.audit(log, horizon=2, policies="uniform", top=1)
     text = words(tutorlens.write_report(result, tmp_path))
@@ -112,7 +136,10 @@ def test_forty_topics_stay_under_five_megabytes(tmp_path, result):
 
     tables = {name: repeated(getattr(result, name)) for name in ("topics", "findings", "estimates")}
     page = tutorlens.write_report(replace(result, **tables), tmp_path)
-    assert page.stat().st_size < 5_000_000
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 5_000_000
+    values = pl.read_csv(tmp_path / "audit-estimates.csv.gz", infer_schema_length=None)["value"]
+    np.testing.assert_allclose(values, [one["value"] for one in tables["estimates"]], rtol=1e-5)
+    assert json.loads((tmp_path / "audit.json").read_text())["findings"] == list(tables["findings"])
     assert "Topic number 39" in words(page)
 
 

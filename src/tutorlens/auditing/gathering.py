@@ -14,6 +14,7 @@ from tutorlens.auditing.result import AuditResult
 from tutorlens.auditing.sentences import caveats, disagreements, topic_remarks
 from tutorlens.auditing.settings import SWEEP, Plan
 from tutorlens.auditing.tally import Tally
+from tutorlens.log.answer_log import Origin
 
 _DOUBTFUL_SHARE = 0.25
 """A pooled finding has no verdict where topics that can have none hold this share of its rows."""
@@ -46,7 +47,9 @@ class Gathering:
         self._record(topic, tally, doubts)
         self._pooled += tally.for_pooling()
 
-    def result(self, log: Mapping[str, Any], reading_notes: Sequence[str]) -> AuditResult:
+    def result(
+        self, log: Mapping[str, Any], reading_notes: Sequence[str], origin: Origin
+    ) -> AuditResult:
         plan, topics = self._plan, self._tables["topics"]
         notes = list(plan.notes)
         if topics:
@@ -71,6 +74,7 @@ class Gathering:
             disagreements=tuple(disagreements(pooled, plan)),
             notes=tuple(notes),
             reading_notes=tuple(reading_notes),
+            origin=origin,
             choices=self._choice_table() if self._choices else None,
             **{name: tuple(records) for name, records in self._tables.items()},
         )

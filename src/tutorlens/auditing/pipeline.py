@@ -15,6 +15,7 @@ from tutorlens.auditing.splits import (
     randomised_arms,
     require_few_splits,
 )
+from tutorlens.log.answer_log import Origin
 from tutorlens.log.reading import read_log
 from tutorlens.log.shards import shard_count, split_log
 from tutorlens.log.spreading import spread_log
@@ -100,7 +101,7 @@ def audit(
             gathering = audit_shards(
                 workers, spread.shards, settings, choices=choices, progress=progress
             )
-        return gathering.result(spread.summary, spread.notes)
+        return gathering.result(spread.summary, spread.notes, Origin())
     progress("Reading the log", 0.0)
     log = read_log(log, **(reading or {}))
     with local_workers() as workers:
@@ -108,7 +109,7 @@ def audit(
         gathering = audit_shards(
             workers, shards, settings, choices=choices, progress=progress, whole=log
         )
-    return gathering.result(log.summary(), log.notes)
+    return gathering.result(log.summary(), log.notes, log.origin)
 
 
 def further_columns(rewards: Sequence[str], by: str | None) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tutorlens.log.answer_log import Origin
 from tutorlens.results import Result
 
 Record = Mapping[str, Any]
@@ -30,6 +31,7 @@ class AuditResult(Result):
     notes: tuple[str, ...]
     reading_notes: tuple[str, ...]
     choices: pl.DataFrame | None  # row, policy, item, probability
+    origin: Origin  # how the log was read; a cluster gives none of it
 
     view = "audit"
 
@@ -41,7 +43,8 @@ class AuditResult(Result):
         raise KeyError(f"There is no finding for {policy!r} on {reward!r} in topic {topic!r}.")
 
     def to_dict(self) -> dict[str, Any]:
-        parts = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "choices"}
+        names = (one.name for one in fields(self) if one.name not in ("choices", "origin"))
+        parts = {name: getattr(self, name) for name in names}
         return {
             name: list(part) if isinstance(part, tuple) else part for name, part in parts.items()
         }

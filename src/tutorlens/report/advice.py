@@ -5,7 +5,7 @@ item returns, whatever they teach.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.stages import FIXED_ORDER
@@ -35,6 +35,14 @@ class Advice:
 
 
 def advise(result: AuditResult) -> Advice:
+    advice = _from_findings(result)
+    # A note that asks for an option says that the log may have been misread.
+    doubts = [note for note in result.reading_notes if "add --" in note]
+    first = ["First check how the log was read, since all that follows rests on it.", *doubts]
+    return replace(advice, do=[" ".join(first), *advice.do]) if doubts else advice
+
+
+def _from_findings(result: AuditResult) -> Advice:
     findings = pooled(result.findings)
     if not findings:
         return _without_findings(result)
@@ -188,8 +196,6 @@ def _to_settle(result: AuditResult, unknown: Sequence[Record]) -> str:
 
 
 def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
-    # A note that names an option says that the log may have been misread.
-    yield from (note for note in result.reading_notes if " --" in note)
     settled = [one for one in findings if one["verdict"] != "unknown"]
     rest = " The rest are unknown." if 0 < len(settled) < len(findings) else ""
     yield (

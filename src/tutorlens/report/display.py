@@ -16,7 +16,9 @@ from rich.text import Text
 from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.results import Result
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_OPTION = re.compile(r"(?<!\S)--[a-z-]+ (?:'[^']*'|\S+)")
+_UNBROKEN_SPACE = "\ue000"  # Rich breaks lines at every real kind of space.
 
 
 def _view_of(result: Result) -> ModuleType:
@@ -45,9 +47,15 @@ def as_text(result: Result) -> str:
             for line in block.text.split("\n"):
                 console.print(Text(f"  {printable(line)}"), soft_wrap=True)
         else:
-            console.print(Text(printable(block)))
+            console.print(Text(_OPTION.sub(_unbroken, printable(block))))
         console.print()
-    return "\n".join(line.rstrip() for line in page.getvalue().rstrip().splitlines())
+    lines = page.getvalue().replace(_UNBROKEN_SPACE, " ").rstrip().splitlines()
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _unbroken(option: re.Match[str]) -> str:
+    """An option stays on one line with its value, to be pasted."""
+    return option[0].replace(" ", _UNBROKEN_SPACE)
 
 
 def _terminal_table(table: Table) -> rich_table.Table:

@@ -28,9 +28,8 @@ def convergence_figure(result: Reproduction) -> alt.FacetChart:
         "Figure 1. The expected score approaches the learner's true score (dashed)",
         subtitle="Mean and 10th to 90th percentile over simulated sequences of answers",
     )
-    return (
-        alt.layer(band, mean, truth, data=alt.InlineData(rows))
-        .facet(alt.Facet("learner:N", title=None, sort=None), columns=2, title=title)
+    return alt.layer(band, mean, truth, data=alt.InlineData(rows)).facet(
+        alt.Facet("learner:N", title=None, sort=None), columns=2, title=title
     )
 
 

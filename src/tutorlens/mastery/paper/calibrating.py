@@ -71,11 +71,11 @@ def calibrate(
     log = read_log(log)
     runs = practice_runs(log)
     if not runs.timed:
-        raise InputError(f"LOG: {NEEDS_TIMES}")
+        raise InputError(NEEDS_TIMES)
     scores = _final_scores(runs, belief, time_limit)
     if len(scores) < _FEWEST_MASTERS:
         raise InputError(
-            f"LOG: found {len(scores)} learners. "
+            f"The log has {len(scores)} learners. "
             f"Calibration needs at least {_FEWEST_MASTERS} known masters."
         )
     threshold = float(-np.quantile(-scores, reached_by, method="inverted_cdf"))

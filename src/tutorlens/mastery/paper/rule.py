@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
 
 NEEDS_TIMES = (
-    "the log has no response_time column, and the paper's rule scores speed. Name a column of "
+    "The log has no response_time column, and the paper's rule scores speed. Name a column of "
     "positive times with --column response_time=YOURS (and --response-unit s or ms), or use "
     "`tutorlens mastery fit`, which works without times."
 )
@@ -121,5 +121,5 @@ class PaperRule(Rule):
         from tutorlens.mastery.paper.whole_runs import decide_all
 
         if not runs.timed:
-            raise InputError(f"LOG: {NEEDS_TIMES}")
+            raise InputError(NEEDS_TIMES)
         return decide_all(self._terms, self._table, runs.starts, runs.correct, runs.seconds)

@@ -11,6 +11,7 @@ from tutorlens.report.html import lifts, source
 from tutorlens.report.html.checks import checks
 from tutorlens.report.html.drawing import as_document
 from tutorlens.report.html.estimators import estimators
+from tutorlens.report.html.exploring import exploring
 from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Page, Section
 from tutorlens.report.html.tables import table_files
@@ -27,7 +28,7 @@ def audit_files(
     if result.topics:
         sections += [checks(result), *estimators(result)]
     if checked:
-        sections.append(source.exploring(checked))
+        sections.append(exploring(checked))
     sections.append(
         source.provenance(result.log, result.reading_notes, result.settings, log, checked)
     )

@@ -1,5 +1,6 @@
 """The tables beside the page."""
 
+import gzip
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import polars as pl
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
+_MOST_ESTIMATES = 8_000
+"""Each topic has over a thousand. Past this, they alone would make a report too big to send."""
 
 
 def table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) -> dict[str, bytes]:
@@ -16,12 +19,17 @@ def table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) -
         for name, part in document.items()
         if isinstance(part, list) and part and isinstance(part[0], Mapping)
     }
+    packed = {}
+    if len(document.get("estimates", ())) > _MOST_ESTIMATES:
+        rounded = frames.pop("estimates").with_columns(pl.col(pl.Float64).round_sig_figs(6))
+        packed["-estimates.csv.gz"] = gzip.compress(_csv(rounded), compresslevel=6, mtime=0)
+        document = {name: part for name, part in document.items() if name != "estimates"}
     files = {
         f"-{name.replace('_', '-')}.csv": _csv(frame)
         for name, frame in (frames | dict(more)).items()
         if frame.height
     }
-    return files | {".json": json.dumps(document, allow_nan=False).encode()}
+    return files | packed | {".json": json.dumps(document, allow_nan=False).encode()}
 
 
 def _frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

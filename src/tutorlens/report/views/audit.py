@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
+from tutorlens.log.answer_log import Origin
+from tutorlens.log.layouts import OWN
 from tutorlens.report.advice import advise, mastery_commands, skipped_sentences
 from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.report.wording import (
@@ -22,12 +24,13 @@ _MOST_ROWS, _MOST_COLUMNS, _FEW_FINDINGS = 10, 5, 12
 def blocks(result: AuditResult) -> Iterator[Block]:
     advice, findings = advise(result), pooled(result.findings)
     yield _what_was_read(result)
-    yield from result.reading_notes
+    yield from _mapping(result.origin)
+    yield from (note for note in result.reading_notes if note not in advice.do[0])
     yield Heading(advice.headline)
     yield from advice.do
     if not findings:
         if advice.offers_mastery:
-            yield Command("\n".join(mastery_commands("LOG")))
+            yield Command("\n".join(mastery_commands(result.origin.pasteable())))
         return
     first = findings[0]["reward"]
     leading = [
@@ -50,7 +53,7 @@ def blocks(result: AuditResult) -> Iterator[Block]:
             title = model.replace("_", " ").capitalize()
             yield Table([title, *table.columns[1:]], table.rows)
     yield Heading("Notes")
-    yield " ".join(one for one in advice.sure if one not in result.reading_notes)
+    yield " ".join(advice.sure)
     yield " ".join(result.notes)
     yield from skipped_sentences(result)
     yield "-o DIR writes a report with every topic, range and check, and --json prints them."
@@ -66,6 +69,14 @@ def html(result: AuditResult) -> str:
 def _what_was_read(result: AuditResult) -> str:
     dropped = "; ".join(f"{count:,} {reason}" for reason, count in result.log["dropped"].items())
     return f"Read {log_size(result.log)}." + (f" Rows left out: {dropped}." if dropped else "")
+
+
+def _mapping(origin: Origin) -> Iterator[str]:
+    """A wrong guess at a column spoils every figure below it."""
+    renamed = [f"{ours} from {yours!r}" for ours, yours in origin.columns.items() if ours != yours]
+    if renamed:
+        layout = "" if origin.layout == OWN.name else f"The layout is {origin.layout_title}. "
+        yield f"{layout}Columns: {', '.join(renamed)}. --column changes these."
 
 
 def _with_unit(result: AuditResult, reward: str) -> str:

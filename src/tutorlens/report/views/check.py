@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from tutorlens.log.checking import CheckResult
-from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.blocks import Block, Command, Heading, Table
+from tutorlens.report.wording import counted
 
 _MOST_TOPICS = 10
 _SPREAD = {"q1": "Lower quartile", "median": "Median", "q3": "Upper quartile"}
@@ -16,7 +17,7 @@ def blocks(result: CheckResult) -> Iterator[Block]:
         verdict = "Yes." if question.answerable else "No."
         yield f"{question.question} {verdict} {question.reason}".strip()
         if question.command:
-            yield f"  {question.command}"
+            yield Command(question.command)
     yield from exploring_blocks(result)
 
 
@@ -24,7 +25,7 @@ def reading_blocks(result: CheckResult) -> Iterator[Block]:
     """What was read and dropped."""
     log, origin = result.log, result.origin
     yield Heading("What was read")
-    sizes = [_counted(log[f"{name}s"], name) for name in ("row", "learner", "item", "topic")]
+    sizes = [counted(log[f"{name}s"], name) for name in ("row", "learner", "item", "topic")]
     sentence = f"{', '.join(sizes[:-1])} and {sizes[-1]}"
     sentence += f", from {len(origin.files):,} files." if len(origin.files) > 1 else "."
     if log["accuracy"] is not None:
@@ -109,7 +110,3 @@ def _cell(value: object, style: str) -> str:
     if isinstance(value, float):
         return format(value, style)
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
