@@ -201,3 +201,35 @@ def test_a_numeric_column_is_a_reward(softmax):
     correct, stars = (result.finding("least-practised", name) for name in ("correct", "stars"))
     assert stars["value"] == pytest.approx(2 + 3 * correct["value"], abs=0.02)
     assert result.topics[0]["skipped_rewards"] == {"flat": "it has the same value on every row"}
+
+
+@pytest.mark.parametrize("items", [150, 600, 3000])
+def test_coin_flips_over_rarely_answered_items_show_no_easy_ones(items):
+    rng = np.random.default_rng(items)
+    frame = pl.DataFrame(
+        {
+            "learner": np.arange(9000) // 30,
+            "item": rng.integers(0, items, 9000),
+            "correct": rng.random(9000) < 0.5,
+        }
+    )
+    for finding in tutorlens.audit(
+        frame, policies=["easiest", "hardest"], rewards="correct"
+    ).findings:
+        assert finding["lift_low"] < 0 < finding["lift_high"]
+
+
+def test_a_log_of_probes_alone_is_the_same_as_random():
+    frame = tutorlens.simulate(tutor="random", rows=10_000, items=10).frame
+    result = tutorlens.audit(frame.with_columns(probe=True), policies="uniform", rewards="correct")
+    assert result.finding("uniform")["verdict"] == "same"
+
+
+def test_progress_in_step_is_not_taken_for_a_changed_tutor():
+    step = pl.int_range(pl.len()).over("learner")
+    frame = tutorlens.simulate(tutor="random", rows=20_000, items=20).frame.filter(step < 30)
+    unlocked = pl.col("item").to_physical() % (3 + step)
+    frame = frame.with_columns(item=unlocked, time=1.7e9 + 10 * step)
+    assert not tutorlens.audit(frame, policies="uniform", rewards="correct").topics[0]["drift"][
+        "changed"
+    ]

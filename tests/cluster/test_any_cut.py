@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import tutorlens
 from tutorlens.auditing import census, pipeline
-from tutorlens.log.shards import keep_learners
+from tutorlens.log.shards import keep_rows
 
 OPTIONS = {
     "usual": {"choices": True, "by": "school"},
@@ -29,7 +29,10 @@ def cut_unevenly(log, _parts):
     learners = len(log.names("learner"))
     place = pl.int_range(learners, eager=True).to_numpy()
     edges = (0, 1, 2, 30, learners - 1, learners)
-    return [keep_learners(log, (begin <= place) & (place < end)) for begin, end in pairwise(edges)]
+    return [
+        keep_rows(log, ((begin <= place) & (place < end))[log.codes("learner")])
+        for begin, end in pairwise(edges)
+    ]
 
 
 @pytest.mark.parametrize(

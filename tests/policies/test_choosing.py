@@ -129,3 +129,8 @@ def test_an_item_is_eligible_only_while_it_was_in_use(frame):
         listed.filter(item="new")["row"].min() > 1500 >= listed.filter(item=names[0])["row"].max()
     )
     assert listed.filter(item=names[1]).height == 3000
+
+
+def test_a_function_that_wants_no_eligible_item_is_told(frame):
+    with pytest.raises(InputError, match="not eligible"):
+        choices(frame, lambda histories: np.eye(8)[0], repeats="no")

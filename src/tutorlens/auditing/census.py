@@ -10,10 +10,11 @@ import polars as pl
 
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.hashing import fractions
-from tutorlens.log.shards import keep_learners
+from tutorlens.log.shards import keep_rows
 
-SAMPLE_ROWS = 2_500_000
+SAMPLE_ROWS = 3_500_000
 _LEAST_SAMPLE_OF_A_TOPIC = 20_000
+_MOST_SHARES_AS_HISTORY = 3
 _SAMPLE_SALT = 7001
 
 
@@ -90,8 +91,13 @@ def merge_censuses(parts: Sequence[Census]) -> Census:
 
 
 def sample_of(log: AnswerLog, shares: Mapping[str, float], seed: int) -> AnswerLog:
-    """All rows of each learner whose hash falls within the share of any of their topics."""
+    """The learners whose hash falls within the share of any of their topics.
+
+    They bring their other topics as history, up to a few times those topics' own shares, so that a
+    small topic which everyone visits cannot bring in the whole log.
+    """
     share_of_topic = np.array([shares.get(name, 0.0) for name in log.names("topic")])
-    share = np.zeros(len(log.names("learner")))
-    np.maximum.at(share, log.codes("learner"), share_of_topic[log.codes("topic")])
-    return keep_learners(log, fractions(log.learner_hashes(seed), _SAMPLE_SALT) < share)
+    learner, share = log.codes("learner"), share_of_topic[log.codes("topic")]
+    luck = fractions(log.learner_hashes(seed), _SAMPLE_SALT)[learner]
+    wanted = np.bincount(learner, luck < share) > 0
+    return keep_rows(log, wanted[learner] & (luck < _MOST_SHARES_AS_HISTORY * share))

@@ -22,7 +22,7 @@ from tutorlens.auditing.sums import interval, quotient
 from tutorlens.auditing.tally import Floats, Tally
 from tutorlens.policies.rewards import Reward
 
-_PER_DISTANCE = 0.15
+_PER_DISTANCE = 0.1
 _PER_EXTRA_STEP = 0.5
 # Below this share of a policy's paths, those that the tutor plays say nothing of the rest.
 _LEAST_PATHS = 0.02
@@ -76,16 +76,17 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         least = reward.model_error * deviation * (1 + _PER_EXTRA_STEP * (horizon - 1))
         # A ratio over fewer returns than the tutor's own is the more easily swayed.
         least = least * np.sqrt(np.maximum(logged_per[0] / rows / rate, 1))
-        unsupported = np.maximum(sums["unsupported"], 1e-9) * rate
-        distance = _against(sums, "unsupported_value", value[0], sums["unsupported"]) / unsupported
+        thin = np.maximum(sums["thin"], 1e-9) * rate
+        distance = _against(sums, "thin_value", value[0], sums["thin"]) / thin
         allowed = _root_sum_of_squares(
             least,
             _PER_DISTANCE * horizon * (distance + lifts[0]),
-            _against(sums, "unsupported_disagreement", value[0], 0) / unsupported,
-            2 * total_error / np.maximum(everyone["unsupported"] * rate, 1e-9),
+            _against(sums, "thin_disagreement", value[0], 0) / thin,
+            2 * total_error / np.maximum(everyone["thin"] * rate, 1e-9),
         )
         by_probes, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
+        share = share + (1 - share) * sums["unsure"] / rows
         lifts = lifts + by_rare_choices + share * by_probes
     lift, low, high = interval(lifts)
     effective = quotient(weight**2, sums["learner_square"])
@@ -150,8 +151,8 @@ def _learn_from_probes(
     # A miss beyond both the allowance and chance shows that the allowance was too small.
     prior = np.maximum((allowed / 2) ** 2, miss**2 - 4 * noise)
     trust = prior / (prior + noise + 1e-12)
-    # Probes say nothing of the format that the tutor would have used.
-    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * least**2)
+    # Probes say nothing of the format that the tutor would have used, so the miss may be theirs.
+    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * least**2 + (trust * miss) ** 2)
 
 
 def _root_sum_of_squares(*parts: Floats) -> Floats:

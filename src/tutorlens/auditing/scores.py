@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 
+USUAL_WEIGHT = 10.0
+"""What a weight has above this is summed apart, to be trusted only as far as its noise allows."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -27,7 +30,7 @@ class RewardScores:
     total: Outcome
     per: Outcome | None = None
     errors: Floats | None = None
-    """(policies, draws) of the error that estimated coefficients put in the unsupported total."""
+    """(policies, draws) of the error that estimated coefficients put in the total of the thin share."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Support:
 
     weight: Floats  # the importance weight of the part that the tutor plays
     unsupported: Floats  # the share that it (almost) never plays
+    thin: Floats  # that, with the share whose weight would pass `USUAL_WEIGHT`
+    unsure: Floats  # the share of the rest for which the choice model has seen too few choices
     probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
     narrowness: Floats  # the policy's probability of its own choice over chance's
     easing: Floats  # the chance of knowing the policy's choice less that of the logged item

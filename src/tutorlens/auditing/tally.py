@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tutorlens.auditing.estimators import EstimatorSums, estimator_sums
 from tutorlens.auditing.horizon import follow, horizon_sums
-from tutorlens.auditing.scores import Outcome, RewardScores, RowScores, Support
+from tutorlens.auditing.scores import USUAL_WEIGHT, Outcome, RewardScores, RowScores, Support
 from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.sums import replicate_sums, unit_starts
 from tutorlens.log.hashing import mixed
@@ -20,9 +20,6 @@ Mask = NDArray[np.bool_]
 
 NOVICE_BELOW, EXPERT_FROM = 5, 20
 """Earlier answers in the topic, as in the audit paper."""
-
-USUAL_WEIGHT = 10.0
-"""What a weight has above this is summed apart, to be trusted only as far as its noise allows."""
 
 
 @dataclass(frozen=True)
@@ -130,10 +127,8 @@ def _lift_sums(
         return values if kept.all() else values.compress(kept, axis=-1)
 
     nothing = np.zeros_like(scores.weight)
-    support = scores.support or Support(scores.weight, nothing, nothing, nothing, nothing)
-    weight, unsupported, probe = map(
-        taken, (support.weight, support.unsupported, support.probe_weight)
-    )
+    support = scores.support or Support(scores.weight, *[nothing] * 6)
+    weight, thin, probe = map(taken, (support.weight, support.thin, support.probe_weight))
     starts = unit_starts(taken(scores.learner))
     by_learner = np.add.reduceat(weight, starts, axis=1, dtype=float) if len(starts) else weight
     resampled = {"rows": np.ones((1, weight.shape[1])), "weight": weight}
@@ -142,7 +137,9 @@ def _lift_sums(
     excess = weight - capped
     resampled["excess"] = excess
     plain = {
-        "unsupported": unsupported,
+        "unsupported": taken(support.unsupported),
+        "thin": thin,
+        "unsure": taken(support.unsure),
         "narrowness": taken(support.narrowness),
         "easing": taken(support.easing),
         "overlap": np.minimum(weight, 1),
@@ -160,13 +157,11 @@ def _lift_sums(
         resampled[f"logged{suffix}"] = observed[None]
         resampled[f"robust{suffix}"] = direct + capped * residual
         resampled[f"excess_residual{suffix}"] = excess * residual
-        plain[f"unsupported_value{suffix}"] = unsupported * direct
+        plain[f"thin_value{suffix}"] = thin * direct
         plain[f"probe_residual{suffix}"] = probe * residual
         if outcome.disagreement is not None:
             plain[f"disagreement{suffix}"] = taken(outcome.disagreement)
-            plain[f"unsupported_disagreement{suffix}"] = (
-                unsupported * plain[f"disagreement{suffix}"]
-            )
+            plain[f"thin_disagreement{suffix}"] = thin * plain[f"disagreement{suffix}"]
     totals = replicate_sums(taken(units), np.vstack(list(resampled.values())))
     edges = np.cumsum([len(values) for values in resampled.values()])[:-1]
     return dict(zip(resampled, np.split(totals, edges, axis=1), strict=True)) | {

@@ -24,7 +24,7 @@ SEEN, LOG_RIGHT, LOG_WRONG, LOG_GAP = range(4)  # within either block
 LIVE_CHANCE, LIVE_LOGIT = 50, 51  # by Elo, with the item's rating as it then stood
 ELO_CHANCE, JUST_ASKED = 52, 54
 USUAL_NEXT, LOGGED_RATING = 56, 57
-LEARNING_FEATURES = 51
+LEARNING_FEATURES = 50
 """The columns before this bear on how the learner will answer."""
 FEATURES = 58
 
@@ -101,9 +101,8 @@ def describe_item(
 
 @helper
 def _chance_and_logit(logit: float) -> tuple[float, float]:
-    """An algebraic curve within 0.02 of the logistic one, at a fraction of its cost."""
     logit = min(max(logit, -6.0), 6.0)
-    return 0.5 + 0.53 * logit / (4.4 + logit * logit) ** 0.5, logit
+    return 1 / (1 + np.exp(np.float32(-logit))), logit
 
 
 @helper

@@ -1,7 +1,7 @@
 """The chance that a learner answers an item rightly, now or after a delay."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,10 @@ _DELAYS = {
     "12 hours to 2 days": 172800,
     "over 2 days": np.inf,
 }
+
+# Guessing has its own term. Beyond it a format does little, but can stand in for the tutor's
+# belief about the learner, and so mislead wherever the format is set another way.
+_FORMAT_SPREAD = 0.12
 
 DERIVED_FEATURES = 3
 """For other models, a design ends with the chance of knowing, of a right answer, and its logit."""
@@ -66,8 +70,9 @@ class KnowledgeModel:
 def fit_knowledge(
     history: History, rows: Places, formats: Formats, asked_as: Codes, rng: np.random.Generator
 ) -> tuple[KnowledgeModel, Features]:
-    """Fit to the answers at `rows`, whose description is also returned."""
+    """Fit to the answers at `rows`, which the ratings came from. Also give their description."""
     line = history.timeline
+    history = replace(history, ratings=history.ratings.for_own_answers())
     features = history.table(rows, line.item[rows, None])[:, 0]
     design = _design(features, _one_hot(formats, asked_as))
     model = fit_outcome_model(
@@ -87,10 +92,11 @@ def fit_knowledge(
 
 def learning_spread(design: Singles, formats: Formats) -> Floats:
     """A prior for the columns that vary and bear on a right answer: history and format."""
-    used = np.zeros(design.shape[1], bool)
-    used[:LEARNING_FEATURES] = True
-    used[-DERIVED_FEATURES - len(formats) : -DERIVED_FEATURES] = len(formats) > 1
-    return np.where(used & varying(design), LOGIT_SPREAD, 0.0)
+    spread = np.zeros(design.shape[1])
+    spread[:LEARNING_FEATURES] = LOGIT_SPREAD
+    if len(formats) > 1:
+        spread[-DERIVED_FEATURES - len(formats) : -DERIVED_FEATURES] = _FORMAT_SPREAD
+    return spread * varying(design)
 
 
 def rate_topic(line: Timeline, among: Mask, items: int) -> Ratings:

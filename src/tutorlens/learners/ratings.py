@@ -5,7 +5,7 @@ Difficulty is the Rasch model with a guessing floor, fitted by marginal likeliho
 right answers does not. Rarely answered items lean on the items that like learners were given.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -17,7 +17,7 @@ Codes = NDArray[np.int32]
 _NODES = np.linspace(-4.0, 4.0, 24)
 _MOST_STEPS = 40
 _SETTLED = 0.004
-_LEAST_SPREAD = 0.15
+_LEAST_SPREAD, _LEAST_VARIANCE = 0.15, 0.005
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,14 @@ class Ratings:
     difficulty: Floats  # (items,)
     skill_spread: float
     intensity: Floats  # (items,) log seconds that a learner of usual speed takes
+    unshrunk: Floats  # (items,) the difficulty that the item's own answers point to
+
+    def for_own_answers(self) -> "Ratings":
+        """The ratings with which to train a model on the very answers that were rated.
+
+        There a shrunk rating looks too timid, and the model would learn to blow it up again.
+        """
+        return replace(self, difficulty=self.unshrunk)
 
 
 def fit_ratings(
@@ -40,16 +48,18 @@ def fit_ratings(
 ) -> Ratings:
     """Fit one topic. Rows of a learner are adjacent, and `log_seconds` is NaN where unknown."""
     if not len(item):
-        return Ratings(np.zeros(items), 1.0, np.zeros(items))
+        return Ratings(np.zeros(items), 1.0, np.zeros(items), np.zeros(items))
     starts = np.flatnonzero(np.diff(learner, prepend=-1, append=-1))
-    difficulty, spread = _fit_difficulty(starts, item, correct, guess, items)
-    return Ratings(difficulty, spread, _fit_intensity(learner, item, log_seconds, items))
+    difficulty, unshrunk, spread = _fit_difficulty(starts, item, correct, guess, items)
+    return Ratings(difficulty, spread, _fit_intensity(learner, item, log_seconds, items), unshrunk)
 
 
 def _fit_difficulty(
     starts: NDArray[np.int64], item: Codes, correct: Floats, guess: Floats, items: int
-) -> tuple[Floats, float]:
+) -> tuple[Floats, Floats, float]:
     overall = (correct.sum() + 1) / (len(correct) + 2)
+    # Rarity would be a telling trait too, but a tutor drops an item after a few unlucky answers,
+    # and the prior would then count those answers twice.
     traits = np.column_stack([np.ones(items), _audience(starts, item, correct - overall, items)])
     difficulty = np.full(items, np.log(1 / overall - 1))
     expected, variance, spread = difficulty.copy(), 1.0, 1.0
@@ -72,10 +82,13 @@ def _fit_difficulty(
         trust = information / (information * variance + 1)
         normal = traits.T @ (traits * trust[:, None]) + np.diag([1e-3, 0.1])
         expected = traits @ np.linalg.solve(normal, traits.T @ (trust * evidence))
-        variance = float((np.sum((difficulty - expected) ** 2 + 1 / precision) + 2) / (items + 2))
+        # A scoring step for the variance about that, with a third of an imagined item of variance 1.
+        excess = trust**2 * (evidence - expected) ** 2 - trust
+        variance += float((excess.sum() + 0.3 * (1 - variance)) / (trust @ trust + 0.3))
+        variance = min(max(variance, _LEAST_VARIANCE), 9.0)
         if np.sqrt(np.mean(step**2)) < _SETTLED and abs(ratio - 1) < _SETTLED:
             break
-    return difficulty, spread
+    return difficulty, np.where(information > 0, evidence, difficulty).clip(-6, 6), spread
 
 
 def _audience(starts: NDArray[np.int64], item: Codes, excess: Floats, items: int) -> Floats:

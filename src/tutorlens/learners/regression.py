@@ -21,6 +21,7 @@ LOGIT_SPREAD = 0.7
 _USUAL_SLIP, _SLIP_PRECISION = 0.03, 1 / 0.03**2
 # The features already hold each item's fitted rating, whose error the learned spread cannot see.
 _ITEM_PRECISION_FOR_DRAWS = 1.0
+_SHARED_ITEM_ERROR = 1.2
 _MOST_STEPS = 12
 _ROWS_AT_ONCE = 4096
 
@@ -146,6 +147,8 @@ def fit_regression(
     draws = np.linalg.solve(root.T, rng.standard_normal((len(root), DRAWS)))
     item_draws = rng.standard_normal((items, DRAWS)) * np.sqrt(item_precision)[:, None]
     item_draws = (item_draws - cross @ draws) / item_precision[:, None]
+    # Rarely answered items all lean on one prior, and so can all be wrong the same way.
+    item_draws += np.outer(_SHARED_ITEM_ERROR / item_precision, rng.choice([-1, 1], DRAWS))
     spread_out = np.zeros((design.shape[1], 1 + DRAWS), np.float32)
     spread_out[columns] = np.column_stack([estimate, dispersion * draws])[:-1]
     return Regression(

@@ -33,9 +33,7 @@ def split_log(log: AnswerLog, parts: int) -> list[AnswerLog]:
     return shards
 
 
-def keep_learners(log: AnswerLog, kept: NDArray[np.bool_]) -> AnswerLog:
-    """The rows of the learners marked in `kept`, which follows `log.names("learner")`."""
-    rows = kept[log.codes("learner")]
+def keep_rows(log: AnswerLog, rows: NDArray[np.bool_]) -> AnswerLog:
     extra = log.extra.filter(rows) if log.extra.width else log.extra
     return AnswerLog(_own_learners(log.answers.filter(rows)), extra)
 

@@ -50,8 +50,9 @@ def find_eligibility(
 ) -> Eligibility:
     practice = line.take(line.practice)
     if repeats is None:
-        repeated = line.practice & ~line.first_attempt & ~line.probe
-        repeats = bool(repeated.sum() > _STRAY_REPEATS * len(practice))
+        # Probes may repeat where the tutor does not, so they speak only if there is nothing else.
+        chosen = line.practice if practice.probe.all() else line.practice & ~line.probe
+        repeats = bool(np.mean(~line.first_attempt[chosen]) > _STRAY_REPEATS)
     pool = _pools(practice, items)
     opens, closes = np.full(items, -np.inf), np.full(items, np.inf)
     if timed:

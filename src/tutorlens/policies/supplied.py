@@ -98,7 +98,13 @@ def checked_probabilities(
             f"The policy {name} gave row {histories.row[at]} probabilities that sum to "
             f"{total[at]:.6g}, the least being {least[at]:.6g}. They must sum to 1, none negative."
         )
-    return probabilities * histories.eligible
+    allowed = probabilities * histories.eligible
+    for at in np.flatnonzero(~allowed.any(axis=1))[:1]:
+        raise InputError(
+            f"The policy {name} gave row {histories.row[at]} only items that are not eligible "
+            "there. Choose within histories.eligible, or allow repeats with --repeats yes."
+        )
+    return allowed
 
 
 def _by_item(name: str, given: Any, histories: Histories) -> NDArray[np.float64]:

@@ -27,6 +27,7 @@ _PAIRS_FOR_PROPENSITY = 300_000
 _ROWS_FOR_DRIFT, _PAIRS_FOR_DRIFT = 1500, 60_000
 _LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
 _NEW_KIND = 0.1
+_LEAST_OWN_DATE = 0.3
 _DATE_GAIN_WITH_NEW_KIND, _DATE_GAIN_ALONE = 0.005, 0.1
 _DATES = np.linspace(0.1, 0.94, 8)
 """Shares of the way through the log. The start is left out, where any tutor's ratings settle."""
@@ -152,6 +153,13 @@ def find_drift(
     new_kind = np.abs(np.vstack(shifts).mean(axis=0)).max() > _NEW_KIND
     needed = _DATE_GAIN_WITH_NEW_KIND if new_kind else _DATE_GAIN_ALONE
     changed = bool(gain.mean() > needed + 2 * gain.std() / np.sqrt(len(gain)))
+    # Where everyone moves in step, the date is only the learners' progress under another name.
+    history = halves[0].history
+    progress = np.column_stack(
+        [np.ones(len(history.period)), np.log1p(line.position), line.position]
+    )
+    unexplained = history.period - progress @ np.linalg.lstsq(progress, history.period)[0]
+    changed &= bool(unexplained.var() > _LEAST_OWN_DATE * history.period.var())
     running = np.cumsum(np.hstack(moves).mean(axis=1))
     halfway = np.interp(running[-1] / 2, np.r_[0, running], _DATES)
     when = np.interp(halfway, PERIOD_STARTS[1:], period_edges)

@@ -17,6 +17,7 @@ PERIODS = 64
 PERIOD_STARTS = (np.arange(PERIODS) / PERIODS) ** 1.5
 MOST_ARMS = 12
 CALENDAR = FEATURES  # the feature that says how far through the log a row lies, from -1 to 1
+FIRST_ARM = CALENDAR + 1  # then one feature for each arm, where there are several
 _USUAL_SUCCESSOR_SHARE = 0.25
 
 

@@ -48,6 +48,7 @@ def fit_fold(
     eligibility: Eligibility,
     formats: Formats,
     asked_as: Codes,
+    arms: int,
     observed: Mapping[Reward, Floats],
     seed: tuple[int, ...],
 ) -> Fold:
@@ -63,7 +64,9 @@ def fit_fold(
         rows = np.sort(generator("rows").choice(rows, _MOST_ROWS, replace=False))
     item, asked_as = line.item[rows], asked_as[rows]
     knowledge, features = fit_knowledge(history, rows, formats, asked_as, generator("correct"))
-    tutor = fit_tutor(history, eligibility, formats, rows, features, asked_as, generator("tutor"))
+    tutor = fit_tutor(
+        history, eligibility, formats, rows, features, asked_as, arms, generator("tutor")
+    )
     design, _ = knowledge.predict(features, item, asked_as)
     practice = line.practice[rows]
 

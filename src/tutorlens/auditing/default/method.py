@@ -105,6 +105,7 @@ class DefaultMethod:
                 eligibility=eligibility,
                 formats=formats,
                 asked_as=asked_as,
+                arms=len(circumstances.arms),
                 observed=observed,
                 seed=(settings.seed, own, zlib.crc32(topic.encode())),
             )

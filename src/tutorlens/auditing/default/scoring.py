@@ -16,7 +16,7 @@ from tutorlens.auditing.default import draws as drawing
 from tutorlens.auditing.default.draws import Actions, Draws, chance, draw, draw_choices
 from tutorlens.auditing.default.fold import Fold
 from tutorlens.auditing.default.gain import Gain, expected_gain
-from tutorlens.auditing.scores import Outcome, RewardScores, RowScores, Support
+from tutorlens.auditing.scores import USUAL_WEIGHT, Outcome, RewardScores, RowScores, Support
 from tutorlens.learners.features import Features
 from tutorlens.learners.history import History
 from tutorlens.learners.network import softmax
@@ -74,6 +74,8 @@ class Scorer:
         shape = draws.item.shape
         asked_as, success = np.empty(shape, np.int32), np.empty(shape, np.float32)
         of_choice, unsupported = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        thin = np.zeros(shape, np.float32)
+        unsure = np.float32(self.fold.tutor.unsure) * (np.isnan(logged.propensity) & ~probe)
         floor = (FLOOR / (draws.eligible * self.actions.width)).astype(np.float32)[:, None]
         # For each reward: the total and what it is divided by, each in full and by the plain model.
         modelled = {name: np.empty((4, *shape), np.float32) for name in logged.observed}
@@ -86,6 +88,10 @@ class Scorer:
             by_chance = 1 / draws.eligible[span, None]
             played = np.where(probe[span, None], by_chance, draws.tutor[span]) * of_choice[span]
             unsupported[span] = np.maximum(1 - played / floor[span], 0)
+            thin[span, :count] = np.maximum(
+                1 - USUAL_WEIGHT * played[:, :count] / draws.own[span], unsupported[span, :count]
+            )
+            thin[span] += (1 - thin[span]) * unsure[span, None]
             design, correct = self.fold.knowledge.predict(
                 pairs, item.ravel(), asked_as[span].ravel()
             )
@@ -97,7 +103,7 @@ class Scorer:
                     (mean.mean * per, mean.plain * plain_per, per, plain_per)
                 ):
                     into[part, span].reshape(-1)[:] = values
-                slope = (mean.slope * per).reshape(item.shape) * unsupported[span]
+                slope = (mean.slope * per).reshape(item.shape) * thin[span]
                 errors[name] += self.fold.rewards[name].mean.regression.errors(design, item, slope)
 
         rewards = {
@@ -125,7 +131,16 @@ class Scorer:
             )
             rewards["gain"] = _gain_scores(gain)
         weight, support = self._weights(
-            draws, logged, probe, position, of_choice[:, -1], floor[:, 0], unsupported, known
+            draws,
+            logged,
+            probe,
+            position,
+            of_choice[:, -1],
+            floor[:, 0],
+            unsupported,
+            thin,
+            unsure,
+            known,
         )
         return RowScores(
             line.place[rows], logged.learner, position, weight, rewards, diagnostics, support
@@ -135,11 +150,11 @@ class Scorer:
         self, features: Features, probe: Mask, choice: Codes, luck: Floats
     ) -> tuple[Codes, Singles | float]:
         """Each candidate's format, and the tutor's probability of the part that was chosen."""
-        tutor, shape = self.fold.tutor, choice.shape
-        if tutor.formatter is None:
+        rule, shape = self.fold.tutor.format_rule, choice.shape
+        if rule is None:
             return np.zeros(shape, np.int32), 1.0
-        logits = tutor.format_logits(features.reshape(-1, features.shape[2])).reshape(*shape, -1)
-        logits[probe] = tutor.probe_format_logits
+        logits = rule.logits(features.reshape(-1, features.shape[2])).reshape(*shape, -1)
+        logits[probe] = rule.probe_logits
         of_choice: Singles | float = 1.0
         if self.actions.width > 1:
             fits = self.actions.choice_of_format == choice[..., None]
@@ -159,6 +174,8 @@ class Scorer:
         of_choice: Singles,
         floor: Singles,
         unsupported: Singles,
+        thin: Singles,
+        unsure: Singles,
         known: Singles,
     ) -> tuple[NDArray[np.floating], Support]:
         policy, modelled = draws.policy.T, draws.tutor[:, -1]
@@ -172,6 +189,8 @@ class Scorer:
         support = Support(
             weight=policy / np.maximum(played, floor),
             unsupported=unsupported[:, : len(policy)].T,
+            thin=thin[:, : len(policy)].T,
+            unsure=np.broadcast_to(unsure, policy.shape),
             probe_weight=policy * (unplayed * draws.eligible).astype(np.float32),
             narrowness=draws.own.T * (FLOOR / floor),
             easing=known[:, : len(policy)].T - known[:, -1],

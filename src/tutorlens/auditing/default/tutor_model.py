@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tutorlens.auditing.default.format_rule import FormatRule, fit_format_rule
 from tutorlens.learners.features import LIVE_CHANCE, LIVE_LOGIT, Features
 from tutorlens.learners.formats import Formats
 from tutorlens.learners.history import History
@@ -14,8 +15,9 @@ from tutorlens.learners.timeline import Codes, Mask, Places
 from tutorlens.policies.eligibility import Eligibility
 
 _MOST_CHOICES = 40_000
+_FEW_CHOICES = 1000
 _RIVALS = 11
-_CHOICE_BATCH, _FORMAT_BATCH = 128, 256
+_CHOICE_BATCH = 128
 _MOST_STEPS = 500
 _ITEM_PRIOR_CHOICES = 20.0
 
@@ -24,20 +26,15 @@ _ITEM_PRIOR_CHOICES = 20.0
 class TutorModel:
     scorer: Network
     item_bias: Singles  # (items,)
-    formatter: Network | None  # None where there is one format
-    format_bias: Singles  # (formats,)
-    probe_format_logits: Singles  # (formats,) a probe's format does not follow the tutor's rule
+    format_rule: FormatRule | None  # None where there is one format
+    unsure: float
+    """From few choices, the model misses some of what the tutor does. Weights then leave about
+    this share of the outcome model's error uncorrected."""
 
     def item_probabilities(self, features: Features, eligible: Mask) -> Singles:
         """(rows, items), for a row that is not a probe."""
         scores = self.scorer(features)[..., 0] + self.item_bias
         return softmax(np.where(eligible, scores, np.float32(-np.inf)))
-
-    def format_logits(self, features: Features) -> Singles:
-        """(pairs, formats), for a row that is not a probe."""
-        if self.formatter is None:
-            return np.zeros((len(features), 1), np.float32)
-        return self.formatter(features) + self.format_bias
 
 
 def fit_tutor(
@@ -47,23 +44,25 @@ def fit_tutor(
     rows: Places,
     features: Features,
     asked_as: Codes,
+    arms: int,
     rng: np.random.Generator,
 ) -> TutorModel:
     """Fit to the practice among `rows`, which were asked as `asked_as` and have `features`."""
     line = history.timeline
     probe = line.practice[rows] & line.probe[rows]
     chosen = line.practice[rows] & ~probe
-    format_bias, probe_logits = (
-        np.log(np.bincount(asked_as[kept], minlength=len(formats)) + 1e-3).astype(np.float32)
-        for kept in (chosen, probe)
-    )
     if not chosen.any():
         chosen = probe
-    formatter = None
+    rule = None
     if len(formats) > 1:
-        formatter = _fit_formatter(features[chosen], asked_as[chosen], format_bias, rng)
-    scorer, item_bias = _fit_scorer(history, eligibility, rows[chosen], rng)
-    return TutorModel(scorer, item_bias, formatter, format_bias, probe_logits)
+        rule = fit_format_rule(
+            features[chosen], asked_as[chosen], asked_as[probe], formats, arms, rng
+        )
+    return TutorModel(
+        *_fit_scorer(history, eligibility, rows[chosen], rng),
+        rule,
+        _FEW_CHOICES / (_FEW_CHOICES + int(chosen.sum())),
+    )
 
 
 def _fit_scorer(
@@ -104,7 +103,7 @@ def _fit_scorer(
         used=used,
         hidden=32,
         batch=_CHOICE_BATCH,
-        steps=min(_MOST_STEPS, 10 + 4 * len(rows) // _CHOICE_BATCH),
+        steps=min(_MOST_STEPS, 40 + 4 * len(rows) // _CHOICE_BATCH),
         rate=0.03,
         decay=0.05,
         rng=rng,
@@ -118,25 +117,3 @@ def _fit_scorer(
         )
         bias += np.log(counts / (expected + _ITEM_PRIOR_CHOICES * np.exp(bias)))
     return scorer, bias
-
-
-def _fit_formatter(
-    features: Features, asked_as: Codes, bias: Singles, rng: np.random.Generator
-) -> Network:
-    def loss_slope(logits: Singles, batch: Places) -> Singles:
-        slope = softmax(logits + bias)
-        slope[np.arange(len(batch)), asked_as[batch]] -= 1
-        return slope
-
-    return train_network(
-        features,
-        loss_slope,
-        used=varying(features),
-        hidden=32,
-        outputs=len(bias),
-        batch=_FORMAT_BATCH,
-        steps=min(_MOST_STEPS, 10 + 6 * len(features) // _FORMAT_BATCH),
-        rate=0.02,
-        decay=0.05,
-        rng=rng,
-    )
