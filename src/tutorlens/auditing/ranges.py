@@ -6,7 +6,7 @@ times the model error allowed there. That allowance is the root sum of squares o
 - a least error, which no check on the log can rule out;
 - a part of how far the model says the unsupported choices lie from the logged ones;
 - the gap between the regression and the network on those choices;
-- twice the standard error that the regression's own coefficients put in them.
+- two or more times the standard error that the regression's own coefficients put in them.
 
 The allowance acts as a Gaussian prior on the model's error, with half its size as the standard
 deviation. Random probes reach the unsupported choices, so their residuals correct the value and
@@ -23,6 +23,7 @@ from tutorlens.auditing.tally import Floats, Tally
 from tutorlens.policies.rewards import Reward
 
 _PER_DISTANCE = 0.1
+_FOR_PICKING = 1.5
 _PER_EXTRA_STEP = 0.5
 # Below this share of a policy's paths, those that the tutor plays say nothing of the rest.
 _LEAST_PATHS = 0.02
@@ -58,18 +59,21 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
     share = allowed = np.zeros_like(weight)
     # Coefficients are the whole topic's, so their error is taken over all its rows.
     everyone, errors = tally.lifts[None, reward.name], tally.errors.get(reward.name)
-    total_error = None if errors is None else np.sqrt(np.mean(errors**2, axis=1))
+    # A policy that picks the model's extremes also picks out its errors.
+    reach = 2 + _FOR_PICKING * (1 - rows / np.maximum(sums["narrowness"], rows))
+    total_error = None if errors is None else reach * np.sqrt(np.mean(errors**2, axis=1))
+    unlike = 1 - sums["overlap"] / rows
     if reward.observe is not None:
         count, total, squares = tally.moments[reward.name]
         deviation = float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
     if total_error is not None and reward.observe is None:
         share = np.ones_like(weight)
         allowed = _root_sum_of_squares(
-            (1 - sums["overlap"] / rows) * (_GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0])),
+            unlike * (_GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0])),
             _GAIN_PER_EASING * sums["easing"] / rows,
             _GAIN_PER_LIFT * lifts[0],
             sums["disagreement"] / rows,
-            2 * total_error / everyone["rows"][0],
+            total_error / everyone["rows"][0],
         )
     elif total_error is not None:
         rate = np.maximum(per[0] / rows, 1e-3)
@@ -82,11 +86,12 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
             least,
             _PER_DISTANCE * horizon * (distance + lifts[0]),
             _against(sums, "thin_disagreement", value[0], 0) / thin,
-            2 * total_error / np.maximum(everyone["thin"] * rate, 1e-9),
+            total_error / np.maximum(everyone["thin"] * rate, 1e-9),
         )
         by_probes, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
-        share = share + (1 - share) * sums["unsure"] / rows
+        # A half-learned choice model matters only for a policy that is unlike the tutor.
+        share = share + (1 - share) * sums["unsure"] / rows * np.minimum(2 * unlike, 1) ** 2
         lifts = lifts + by_rare_choices + share * by_probes
     lift, low, high = interval(lifts)
     effective = quotient(weight**2, sums["learner_square"])

@@ -40,7 +40,7 @@ class Support:
     weight: Floats  # the importance weight of the part that the tutor plays
     unsupported: Floats  # the share that it (almost) never plays
     thin: Floats  # that, with the share whose weight would pass `USUAL_WEIGHT`
-    unsure: Floats  # the share of the rest for which the choice model has seen too few choices
+    unsure: Floats  # the share of the rest that too few choices leave in doubt
     probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
     narrowness: Floats  # the policy's probability of its own choice over chance's
     easing: Floats  # the chance of knowing the policy's choice less that of the logged item

@@ -82,7 +82,7 @@ def _fit_difficulty(
         trust = information / (information * variance + 1)
         normal = traits.T @ (traits * trust[:, None]) + np.diag([1e-3, 0.1])
         expected = traits @ np.linalg.solve(normal, traits.T @ (trust * evidence))
-        # A scoring step for the variance about that, with a third of an imagined item of variance 1.
+        # A scoring step for the variance about that, drawn a little toward 1.
         excess = trust**2 * (evidence - expected) ** 2 - trust
         variance += float((excess.sum() + 0.3 * (1 - variance)) / (trust @ trust + 0.3))
         variance = min(max(variance, _LEAST_VARIANCE), 9.0)
