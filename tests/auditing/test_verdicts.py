@@ -162,3 +162,16 @@ def test_the_command_gives_the_functions_result_and_a_users_policy(frame, tmp_pa
     expected = tutorlens.audit(frame, policies="uniform", rewards="correct").finding("uniform")
     assert json.loads(run.stdout)["findings"][-1]["lift"] == pytest.approx(expected["lift"])
     assert pl.read_csv(tmp_path / "c.csv")["probability"].sum() == pytest.approx(len(frame))
+
+
+def test_one_topic_alone_keeps_the_others_as_history():
+    frame = tutorlens.simulate(tutor="softmax", rows=8000, items=10, topics=2).frame
+    options = {"policies": "uniform", "rewards": "correct"}
+    whole, alone = (
+        tutorlens.audit(frame, **options),
+        tutorlens.audit(frame, topics="topic2", **options),
+    )
+    assert [topic["topic"] for topic in alone.topics] == ["topic2"]
+    assert alone.finding("uniform", topic="topic2") == whole.finding("uniform", topic="topic2")
+    with pytest.raises(InputError, match="--topic topic3"):
+        tutorlens.audit(frame, topics="topic3")

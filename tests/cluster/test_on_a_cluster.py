@@ -232,5 +232,5 @@ def test_what_is_not_an_address(folder, wrong):
 
 def test_without_the_extra(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"tutorlens\[cluster\]"):
+    with pytest.raises(InputError, match=r"\.\[cluster\]"):
         tutorlens.audit(folder, cluster="never used")

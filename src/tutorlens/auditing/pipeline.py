@@ -36,6 +36,7 @@ def audit(
     policies: Wish | Sequence[Wish] = (),
     rewards: str | Sequence[str] = (),
     top: int | None = None,
+    topics: str | Sequence[str] = (),
     repeats: str = "auto",
     same_within: float | None = None,
     time_limit: float | None = None,
@@ -61,6 +62,7 @@ def audit(
         rewards: Names such as `correct` or `gain`, or numeric columns. By default, all that the
             log supports.
         top: Audit only this many of the largest topics.
+        topics: Audit only these. The others still count as history.
         repeats: Whether a policy may repeat an item: `yes`, `no`, or `auto` for as the tutor does.
         same_within: A lift this near 0 counts as `same`. By default each reward has its own.
         time_limit: Seconds at which `score` falls to 0.
@@ -80,6 +82,7 @@ def audit(
         policies=[policies] if isinstance(policies, str) or callable(policies) else list(policies),
         rewards=[rewards] if isinstance(rewards, str) else list(rewards),
         top=top,
+        topics=[topics] if isinstance(topics, str) else list(topics),
         repeats=repeats,
         same_within=same_within,
         time_limit=time_limit,
@@ -150,13 +153,16 @@ def audit_shards(
     prepared_sample = workers.submit(stages.prepare, plan, method, sample)
 
     skipped, topics = without_choice.result(), []
-    for place, topic in enumerate(census.by_topic):
+    for place, topic in enumerate(planned.topics):
         if settings.top and place >= settings.top:
             gathering.skip(topic, f"it is not among the {settings.top} largest topics (--top)")
         elif topic in skipped:
             gathering.skip(topic, skipped[topic])
         else:
             topics.append(topic)
+    for topic in census.by_topic:
+        if topic not in planned.topics:
+            gathering.skip(topic, "it was not named by --topic")
     # Any fault in the options or the machine shows here, even if no topic gets as far as fitting.
     workers.submit(bool, method).result()
     # What is prepared takes three times the log's memory. So that of a large log is not kept, and

@@ -30,7 +30,7 @@ class RewardScores:
     total: Outcome
     per: Outcome | None = None
     errors: Floats | None = None
-    """(policies, draws) of the error that estimated coefficients put in the total of the thin share."""
+    """(policies, draws) of the error that coefficients put in the total of the thin share."""
 
 
 @dataclass(frozen=True)

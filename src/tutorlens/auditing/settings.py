@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
 from tutorlens.auditing.census import Census
 from tutorlens.errors import InputError
 from tutorlens.learners.formats import FORMAT_COLUMNS
+from tutorlens.log.batch import among
 from tutorlens.policies.choosing import DEFAULT_POLICIES, Policy, policy_of
 from tutorlens.policies.rewards import REWARDS, Reward, reward_of
 
@@ -29,6 +32,7 @@ class Settings:
     policies: Sequence[Wish]
     rewards: Sequence[str]
     top: int | None
+    topics: Sequence[str]
     repeats: str
     same_within: float | None
     time_limit: float | None
@@ -93,6 +97,7 @@ class Settings:
 class Plan:
     settings: Settings
     census: Census
+    topics: tuple[str, ...]  # those asked for, the largest first
     policies: tuple[Policy, ...]  # those asked for, then any more that the sweep needs
     asked: tuple[str, ...]  # the policies that get findings
     rewards: tuple[Reward, ...]
@@ -125,7 +130,25 @@ def make_plan(settings: Settings, census: Census) -> Plan:
         _require_columns(census, f"--by {settings.by}", ["time" if by_calendar else settings.by])
     wished = _asked_rewards(settings, census)
     rewards, notes = (wished, ()) if wished else _usual_rewards(settings, census)
-    return Plan(settings, census, tuple(policies.values()), asked, rewards, notes)
+    return Plan(
+        settings,
+        census,
+        _asked_topics(settings, census),
+        tuple(policies.values()),
+        asked,
+        rewards,
+        notes,
+    )
+
+
+def _asked_topics(settings: Settings, census: Census) -> tuple[str, ...]:
+    """Names match as they do when a log is read."""
+    known = pl.Series(list(census.by_topic))
+    for name in settings.topics:
+        if not among(known, [name]).any():
+            some = ", ".join(map(repr, known[:10]))
+            raise InputError(f"--topic {name} matches no topic. The largest are {some}.")
+    return tuple(known.filter(among(known, settings.topics)) if settings.topics else known)
 
 
 def _asked_rewards(settings: Settings, census: Census) -> tuple[Reward, ...]:

@@ -1,6 +1,7 @@
 """`tutorlens audit`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -84,6 +85,9 @@ def audit(
     if any(name.startswith("python:") for name in policy or ()):
         # As `python -m` would, so that a module beside the log can be named.
         sys.path.append(str(Path.cwd()))
+    # Other topics are read all the same, since they are part of each learner's history.
+    topics = source.options["topic"] or ()
+    source = replace(source, options=source.options | {"topic": None})
     with progress_line() as progress:
         keep, log = pipeline.further_columns(reward or (), by), None
         if output and not cluster:
@@ -97,6 +101,7 @@ def audit(
             policies=policy or (),
             rewards=reward or (),
             top=top,
+            topics=topics,
             repeats=repeats,
             same_within=same_within,
             time_limit=time_limit,

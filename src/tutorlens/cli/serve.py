@@ -21,7 +21,7 @@ def serve(
         from tutorlens import service
     except ModuleNotFoundError as error:
         raise InputError(
-            f"The service needs {error.name}. Install it: pip install 'tutorlens[serve]'"
+            f"The service needs {error.name}. In the tutorlens folder, run: pip install '.[serve]'"
         ) from None
 
     service.serve(

@@ -38,7 +38,7 @@ def cluster_workers(cluster: "str | Client") -> Iterator[Workers]:
     except ImportError:
         raise InputError(
             "--cluster needs Dask, which is not installed. "
-            "Install tutorlens with its cluster extra: pip install 'tutorlens[cluster]'."
+            "In the tutorlens folder, run: pip install '.[cluster]'."
         ) from None
     with ExitStack() as stack:
         client = stack.enter_context(_connected(cluster)) if isinstance(cluster, str) else cluster

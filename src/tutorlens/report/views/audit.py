@@ -38,7 +38,12 @@ def blocks(result: AuditResult) -> Iterator[Block]:
         for one in findings
         if len(findings) <= _FEW_FINDINGS or one["reward"] in (first, "gain")
     ]
+    on_first = [one for one in findings if one["reward"] == first]
+    said = " ".join(advice.do)
+    yield from (one["sentence"] for one in on_first[:1] if one["sentence"] not in said)
     yield _lift_table(result, leading)
+    if result.settings["method"] == "default":
+        yield "Unplayed is the share of a policy that rests on a model. The range is wider for it."
     grids = list(_grids(result, [one for one in findings if one not in leading], first))
     yield from grids
     if grids:
@@ -47,6 +52,7 @@ def blocks(result: AuditResult) -> Iterator[Block]:
         yield _horizon_table(result)
     if arms := [one for one in pooled(result.arms) if one["reward"] == first]:
         yield _arm_table(result, arms)
+    yield _check_table(on_first)
     if result.settings["method"] == "paper":
         for model in ("choice_model", "reward_models"):
             table = model_table(result.topics[:_MOST_ROWS], model)
@@ -84,17 +90,35 @@ def _with_unit(result: AuditResult, reward: str) -> str:
 
 
 def _lift_table(result: AuditResult, findings: Sequence[Record]) -> Table:
+    assessed = result.settings["method"] == "default"
     rows = [
         [
             "" if place and findings[place - 1]["reward"] == one["reward"] else reward,
             one["policy"],
             one["verdict"],
             lift_text(result, one),
+            *[f"{one['unsupported_share']:.0%}"] * assessed,
         ]
         for place, one in enumerate(findings)
         for reward in [_with_unit(result, one["reward"])]
     ]
-    return Table(["Reward", "Policy", "Verdict", "Lift (range)"], rows, labels=3)
+    columns = ["Reward", "Policy", "Verdict", "Lift (range)", *["Unplayed"] * assessed]
+    return Table(columns, rows, labels=3)
+
+
+def _check_table(findings: Sequence[Record]) -> Table:
+    rows = [
+        [
+            one["policy"],
+            number(one["mean_weight"], ".2f"),
+            number(one["ess_learners"], ",.0f"),
+            number(one["hidden_influence"], ".2f"),
+        ]
+        for one in findings
+    ]
+    return Table(
+        ["Checks", "Mean weight", "Effective learners", "Hidden influence to overturn"], rows
+    )
 
 
 def _grids(result: AuditResult, others: Sequence[Record], first: str) -> Iterator[Table]:
