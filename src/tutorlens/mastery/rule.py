@@ -53,17 +53,31 @@ def tidy_name(name: object) -> str:
     return whole[1] if whole else text
 
 
+def _amount(name: str, given: Any, wanted: str) -> float | None:
+    """A plain float, since a NumPy one would spread into the state and break its JSON."""
+    if given is None:
+        return None
+    try:
+        amount = float(given)
+    except (TypeError, ValueError):
+        amount = -1
+    if amount < 0:
+        raise InputError(f"{name}: found {given!r}. Give {wanted} or None.")
+    return amount if amount < math.inf else None
+
+
 def _checked(answer: Answer) -> Answer:
     item, correct, seconds, options = answer
     if correct not in (True, False):
         raise InputError(f"correct: found {correct!r}. Give True or False.")
-    if seconds is not None and not 0 < seconds < math.inf:
-        if seconds < 0:
-            raise InputError(f"seconds: found {seconds}. Give a positive time, or None.")
-        seconds = None
-    if options is not None and options < 0:
-        raise InputError(f"options: found {options}. Give the number of choices, or 0.")
-    return tidy_name(item), bool(correct), seconds, options
+    seconds = _amount("seconds", seconds, "a positive time")
+    choices = _amount("options", options, "the number of choices, 0")
+    return (
+        tidy_name(item),
+        bool(correct),
+        seconds or None,
+        None if choices is None else int(choices),
+    )
 
 
 def first_problem(error: ValidationError) -> str:

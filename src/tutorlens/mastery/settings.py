@@ -5,7 +5,7 @@ import math
 from tutorlens.errors import InputError
 from tutorlens.mastery.default.stored import LONGEST_CAP, Standard
 
-USUAL_ACCURACY = 0.8
+USUAL_ACCURACY, USUAL_MARGIN = 0.8, 0.05
 
 
 def check_between(option: str, value: float, low: float, high: float) -> None:

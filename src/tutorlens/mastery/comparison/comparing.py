@@ -33,13 +33,14 @@ from tutorlens.mastery.rule import Rule
 from tutorlens.mastery.rule_file import as_rule
 from tutorlens.mastery.runs import Runs, practice_runs
 from tutorlens.mastery.sampling import fitting_sheet
-from tutorlens.mastery.settings import check_cap, require_times, standard_of
+from tutorlens.mastery.settings import USUAL_MARGIN, check_cap, require_times, standard_of
 from tutorlens.mastery.sheet import Flags, Floats, Ints, Sheet
 from tutorlens.progress import Progress, silent
 
 FOLDS = 5
 RULES = ("default", "sprt", "bkt", "moving_average", "streak", "paper")
 _SMALL_CLASS, _MOST_REPEATS = 50, 20
+_OFF_SCALE = 0.05
 
 
 def compare(
@@ -76,7 +77,7 @@ def compare(
             accuracy, score, time_limit = own.accuracy, own.score, own.time_limit
     if median:
         accuracy, score = (0.5, None) if time_limit is None else (None, 0.5)
-    standard = standard_of(accuracy, score, time_limit, 0.05 if margin is None else margin)
+    standard = standard_of(accuracy, score, time_limit, USUAL_MARGIN if margin is None else margin)
     if max_questions is not None:
         check_cap(max_questions)
     if repeats not in range(1, _MOST_REPEATS + 1):
@@ -89,9 +90,10 @@ def compare(
         log, runs, time_limit=time_limit, horizon=max_questions, source=labels, seed=seed
     )
     members = np.concatenate(list(labelled.topics.values()))
+    for_fit = standard
     if median:
-        middle = float(np.median(labelled.label[members]).clip(0.01, 0.99))
-        standard = standard.model_copy(update={"score" if time_limit else "accuracy": middle})
+        standard = _at_median(standard, labelled.label[members])
+        for_fit = _at_median(standard, labelled.overall[members])
     contest = _Contest.of(runs, labelled, members, standard)
     classes = contest.classes
 
@@ -111,6 +113,7 @@ def compare(
     ]
     return CompareResult(
         standard=standard,
+        standard_for_fit=for_fit,
         protocol={
             "max_questions": labelled.horizon,
             "labels": labelled.source,
@@ -130,14 +133,42 @@ def compare(
             {"rule": "hold_everyone", "setting": "", **figures(0, 0, 1)},
         ),
         switch=switch,
-        warnings=(*small, *labelled.warnings, *_cut_off(new, labelled.horizon)),
+        warnings=(
+            *small,
+            *labelled.warnings,
+            *_off_scale(labelled, members),
+            *_handicaps(new, for_fit, labelled.horizon),
+        ),
         log=log.summary(),
         notes=log.notes,
     )
 
 
-def _cut_off(rule: Rule | None, horizon: int) -> Iterator[str]:
+def _at_median(standard: Standard, levels: Floats) -> Standard:
+    """Kept far enough from 0 and 1 for a learner to lie beyond the margin on either side."""
+    edge = min(standard.margin + 0.01, 0.5)
+    middle = float(np.median(levels).clip(edge, 1 - edge))
+    return standard.model_copy(update={"score" if standard.time_limit else "accuracy": middle})
+
+
+def _off_scale(labelled: Labelled, members: Ints) -> Iterator[str]:
+    label, overall = labelled.label[members].mean(), labelled.overall[members].mean()
+    if abs(label - overall) > _OFF_SCALE:
+        stricter, errors = ("stricter", "passes") if label < overall else ("milder", "holds")
+        yield (
+            f"The {SOURCES[labelled.source]} average {label:.2f}, and all practice answers "
+            f"{overall:.2f}. So the same standard is {stricter} here than in `mastery fit`, and a "
+            f"rule fitted to it shows more false {errors} here."
+        )
+
+
+def _handicaps(rule: Rule | None, standard: Standard, horizon: int) -> Iterator[str]:
     if isinstance(rule, DefaultRule):
+        if str(rule.standard) != str(standard):
+            yield (
+                f"The new rule was fitted for {rule.standard}, and is judged here by another "
+                "standard, so its errors are not those that it was fitted to keep."
+            )
         cap = max(len(topic.questions) for topic in rule.topics.values())
         if cap > horizon:
             yield (

@@ -22,6 +22,7 @@ class Labelled:
     topics: dict[str, Ints]
     """Each topic's runs, in the order of their learners' hashes."""
     label: Floats  # (runs,) NaN where there is none
+    overall: Floats  # (runs,) the mean of all practice answers, which is the scale of `fit`
     horizon: int
     source: str
     warnings: tuple[str, ...]
@@ -94,13 +95,18 @@ def label_runs(
             "If the tutor steers accuracy towards a target, later answers are a poor label. "
             "The log has probes: try --labels probes."
         )
-    return Labelled(topics, label, horizon, source, tuple(warnings))
+    return Labelled(topics, label, _means(runs, time_limit), horizon, source, tuple(warnings))
 
 
 def _horizon(lengths: Ints, source: str) -> int:
     """The usual 30 answers, or fewer where most runs could not then be judged."""
     usual = np.quantile(lengths, 0.6)
     return int(np.clip(usual if source == "test" else usual * 0.75, 3, USUAL_HORIZON))
+
+
+def _means(runs: Runs, time_limit: float | None) -> Floats:
+    worth = scores(runs.correct, runs.seconds, time_limit)
+    return np.add.reduceat(worth, runs.starts[:-1]) / runs.lengths
 
 
 def _labels(
@@ -118,8 +124,7 @@ def _labels(
         judged = Runs.of(log, later & pl.col("probe") if source == "probes" else later)
     label = np.full(len(runs.topic), np.nan)
     if len(judged.topic):
-        worth = scores(judged.correct.astype(float), judged.seconds, time_limit)
-        means = np.add.reduceat(worth, judged.starts[:-1]) / judged.lengths
+        means = _means(judged, time_limit)
         _, ours, theirs = np.intersect1d(key(runs), key(judged), return_indices=True)
         label[ours] = np.where(judged.lengths >= fewest, means, np.nan)[theirs]
     return label

@@ -19,6 +19,9 @@ class CompareResult(Result):
     view = "mastery_compare"
 
     standard: Standard
+    standard_for_fit: Standard
+    """What to ask of `fit`. With `median`, it is the median over all practice answers, since the
+    labels may come from easier or harder items than the topic's."""
     protocol: Row
     """`max_questions`, `labels`, `folds`, `repeats`, `seed`, `topics`, and the number of `learners`
     (one for each learner and topic), of whom `below` and `above` lie beyond the margin."""
@@ -49,6 +52,7 @@ class CompareResult(Result):
         return {
             "log": dict(self.log),
             "standard": self.standard.model_dump(),
+            "standard_for_fit": self.standard_for_fit.model_dump(),
             "protocol": dict(self.protocol),
             "best_streak": dict(self.best_streak),
             **{name: [dict(row) for row in getattr(self, name)] for name in tables},

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
+from tutorlens.mastery.default.patterns import answers_stick, gets_easier, has_fixed_order
 from tutorlens.mastery.default.population import Likelihood, Parameters, Population, starting_skills
 from tutorlens.mastery.default.skills import BUMPS
 from tutorlens.mastery.default.speed_link import fit_link, speed_terms
@@ -29,16 +30,7 @@ class _Unknown:
     high: list[float] | float = np.inf
 
 
-def has_fixed_order(sheet: Sheet) -> bool:
-    """Whether each item has its own place, so that practice cannot be told from easier items."""
-    position, item = np.nonzero(sheet.answered)[0], sheet.item[sheet.answered]
-    counts = np.bincount(item)
-    usual = np.bincount(item, position) / np.maximum(counts, 1)
-    freedom = max(len(item) - np.count_nonzero(counts), 1)
-    return bool(((position - usual[item]) ** 2).sum() / freedom <= 0.02 * position.var())
-
-
-def _unknowns(sheet: Sheet, fixed_order: bool) -> tuple[dict[str, _Unknown], Floats]:
+def _unknowns(sheet: Sheet, *, gains: bool, slopes: bool) -> tuple[dict[str, _Unknown], Floats]:
     """What is to be fitted, and a first guess at each item's ease."""
     item, correct = sheet.item[sheet.answered], sheet.correct[sheet.answered]
     items, answers, runs = len(sheet.item_names), len(item), sheet.runs
@@ -54,10 +46,11 @@ def _unknowns(sheet: Sheet, fixed_order: bool) -> tuple[dict[str, _Unknown], Flo
     information = 0.7 * counts * accuracy * (1 - accuracy)
 
     repeats = sheet.repeated[sheet.answered].sum()
-    practice, repeat = 0 if fixed_order else 5, 5 if sheet.has_repeats else 0
+    practice, repeat = 5 if gains else 0, 5 if sheet.has_repeats else 0
+    slope_limits = (-2, 1.5) if slopes else (0, 0)
     unknowns = {
         "ease": _Unknown(np.full(items, ease.mean()), ease_sd, information),
-        "log_slope": _Unknown(np.zeros(items), _SLOPE_SD, information, -2, 1.5),
+        "log_slope": _Unknown(np.zeros(items), _SLOPE_SD, information, *slope_limits),
         "shape": _Unknown(np.zeros(BUMPS.shape[1]), 1.5, 0.04 * runs),
         "practice": _Unknown([0, 0], 0.7, 0.05 * answers, -practice, practice),
         "repeat": _Unknown([0], 0.7, 0.07 * repeats, -repeat, repeat),
@@ -82,7 +75,10 @@ def fit_population(
     """`others` is the fit of all topics together, to lean on; `near` is where the search starts."""
     fixed_order = near.fixed_order if near else has_fixed_order(sheet)
     likelihood = Likelihood(sheet)
-    unknowns, ease = _unknowns(sheet, fixed_order)
+    gains = not fixed_order or (near.shares_a_gain if near else gets_easier(sheet))
+    # An item whose repeats echo each other would get a huge slope, and be taken for the skill.
+    slopes = bool(near.parameters["log_slope"].any()) if near else not answers_stick(sheet)
+    unknowns, ease = _unknowns(sheet, gains=gains, slopes=slopes)
     if others is not None:
         for name in _SHARED:
             spread = np.multiply(unknowns[name].spread, _BORROWED_SD)

@@ -21,7 +21,13 @@ from tutorlens.mastery.default.stored import Asked, Topic
 from tutorlens.mastery.default.topic_fit import UnsupportedError, fit_topic
 from tutorlens.mastery.runs import Runs, practice_runs
 from tutorlens.mastery.sampling import fitting_sheet, sample_runs
-from tutorlens.mastery.settings import check_between, check_cap, require_times, standard_of
+from tutorlens.mastery.settings import (
+    USUAL_MARGIN,
+    check_between,
+    check_cap,
+    require_times,
+    standard_of,
+)
 from tutorlens.mastery.sheet import Ints, Sheet
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
@@ -84,7 +90,7 @@ def fit(
     time_limit: float | None = None,
     false_pass: float = 0.1,
     false_hold: float = 0.1,
-    margin: float = 0.05,
+    margin: float = USUAL_MARGIN,
     max_questions: int = 40,
     practice: bool = False,
     seed: int = 0,

@@ -38,6 +38,10 @@ class Population:
     speed_link: Floats | None
     fixed_order: bool
 
+    @property
+    def shares_a_gain(self) -> bool:
+        return bool(self.parameters["practice"].any())
+
     def posterior(self, sheet: Sheet) -> tuple[Cells, Posterior]:
         """What each run's answers and speed say of its skills."""
         likelihood = Likelihood(sheet)

@@ -25,6 +25,8 @@ _FOLDS, _SMALL_CLASS = 3, 30
 _FEWEST_RAN_ON, _ADVISED_RAN_ON = 100, 200
 _BORROWED_LEARNERS = 30
 """What the other topics are worth to one that leans on them."""
+_SWINGING = 0.2
+"""A chance of wandering each way, per answer, that uneven learning alone seldom gives."""
 
 
 class UnsupportedError(Exception):
@@ -130,9 +132,20 @@ def fit_topic(
         if members.mean() * sheet.runs < _SMALL_CLASS
     ]
     if population.fixed_order:
+        assumed = (
+            "Later items went clearly better, which is taken for learning."
+            if population.shares_a_gain
+            else "None is assumed; if there is one, false passes will be higher than stated."
+        )
         notes.append(
             "Every learner met the items in the same order, so a gain that all of them share "
-            "cannot be told from easier items. None is assumed."
+            f"cannot be told from easier items. {assumed} Shuffling the order would settle it."
+        )
+    if population.parameters["moves"][0] > _SWINGING:
+        notes.append(
+            "Learners' accuracy swings within a run, as when questions come in blocks on one "
+            "concept. The rates are for their level in the current block, and over the whole topic "
+            "may be twice as high. Mix the blocks, or make each a topic."
         )
     at_first, at_last = chain.above[[0, -1]].mean(axis=1)
     if at_last > at_first + 0.2 and not asked.practice:
@@ -191,6 +204,13 @@ def _supported_cap(
             f"hardly any learner gave more than {reach} answer(s), too few to tell skill from "
             f"luck. Let {advice}, and fit again"
         )
+    items = len(sheet.item_names)
+    if reach <= items < min(cap, 2 * reach) and not sheet.has_repeats:
+        notes.append(
+            f"The topic has {items} items, and the log does not show what asking one again would "
+            f"tell, so the rule stops by question {items}. A longer rule needs more items."
+        )
+        return items, notes
     if 2 * reach < cap:
         notes.append(
             f"Few learners gave more than {reach} answers, so the rule stops by question "

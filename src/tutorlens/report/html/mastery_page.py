@@ -15,7 +15,14 @@ from tutorlens.report.html.drawing import as_document
 from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Charts, Folded, Page, Piece, Plot, Section
 from tutorlens.report.html.tables import table_files
-from tutorlens.report.views.mastery_compare import RULE_NAMES, blocks, headline, switch_blocks
+from tutorlens.report.views.mastery_compare import (
+    RULE_NAMES,
+    blocks,
+    fit_options,
+    headline,
+    median_for_fit,
+    switch_blocks,
+)
 
 _WORTHWHILE = 0.8
 """A rule is worth a change if it needs at most this share of the best streak's questions."""
@@ -44,10 +51,7 @@ def mastery_files(result: CompareResult, log: AnswerLog | None, *, about: str = 
 def answer_page(result: CompareResult, log: AnswerLog | None = None) -> Page:
     advice, commands = _advise(result), []
     if advice.recommended == "default":
-        standard = result.standard
-        level = f"--accuracy {standard.level:.3g}"
-        if standard.time_limit is not None:
-            level = f"--time-limit {standard.time_limit:g} --score {standard.level:.3g}"
+        level = fit_options(result)
         commands = [f"tutorlens mastery fit {source.log_arguments(log)} {level} -o rule.json"]
     sections = [_curves(result)]
     if result.switch:
@@ -104,6 +108,7 @@ def _advise(result: CompareResult) -> Advice:
             "differ. It prints the questions and errors to expect."
         )
     sure = [
+        *median_for_fit(result),
         *result.warnings,
         f"Rules were tuned on some learners and judged on others,"
         f" by {SOURCES[protocol['labels']]}: "

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from tutorlens.mastery.comparison.labels import SOURCES
 from tutorlens.mastery.comparison.result import CompareResult, Row
+from tutorlens.mastery.settings import USUAL_MARGIN
 from tutorlens.report.blocks import Block, Heading, Table
 
 RULE_NAMES = {
@@ -64,9 +65,27 @@ def blocks(result: CompareResult) -> Iterator[Block]:
         "mean of false passes and false holds. Those labels are noisy, so every rule's error is "
         "higher here than against learners' true levels. --json lists every setting tried."
     )
+    yield from median_for_fit(result)
     if result.switch:
         yield from switch_blocks(result.switch, protocol["max_questions"])
     yield from result.notes
+
+
+def fit_options(result: CompareResult) -> str:
+    standard = result.standard_for_fit
+    level = f"--accuracy {standard.level:.3g}"
+    if standard.time_limit is not None:
+        level = f"--time-limit {standard.time_limit:g} --score {standard.level:.3g}"
+    return level if standard.margin == USUAL_MARGIN else f"{level} --margin {standard.margin:g}"
+
+
+def median_for_fit(result: CompareResult) -> Iterator[str]:
+    if str(result.standard_for_fit) != str(result.standard):
+        yield (
+            f"The standard here is the median of the {SOURCES[result.protocol['labels']]}. "
+            "`mastery fit` measures over all of a topic's items, so to put its standard at the "
+            f"median learner give it {fit_options(result)}"
+        )
 
 
 def html(result: CompareResult) -> str:
