@@ -50,7 +50,7 @@ def answers_stick(sheet: Sheet) -> bool:
         return False
     item, then = sheet.item[position, run], last[position, run]
     right = sheet.correct[position, run]
-    surprise = right - _item_means(item, right)[item]
+    surprise: Floats = right - _item_means(item, right)[item]
     # The answer just before the last one shows what skill alone would make them share.
     echo = surprise * (sheet.correct[then, run].astype(float) - sheet.correct[then - 1, run])
     return bool(echo.mean() > max(_STICKY * surprise.var(), 2 * echo.std() / len(echo) ** 0.5))
