@@ -14,6 +14,8 @@ from tutorlens.learners.timeline import Places
 
 Singles = NDArray[np.float32]
 
+_ROWS_AT_ONCE = 1000
+
 Slope = Callable[[Singles, Places], Singles]
 """From a batch's outputs and its rows to the slope of each row's loss in those outputs."""
 
@@ -24,9 +26,15 @@ class Network:
     outer: Singles  # (hidden, outputs)
 
     def __call__(self, design: Singles) -> Singles:
-        hidden = design.reshape(-1, design.shape[-1]) @ self.inner
-        np.maximum(hidden, 0, out=hidden)
-        return (hidden @ self.outer).reshape(*design.shape[:-1], -1)
+        inputs = design.reshape(-1, design.shape[-1])
+        outputs = np.empty((len(inputs), self.outer.shape[1]), np.float32)
+        # In blocks, since fresh memory for a whole hidden layer costs more than filling it.
+        block = np.empty((_ROWS_AT_ONCE, len(self.outer)), np.float32)
+        for begin in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(begin, begin + _ROWS_AT_ONCE)
+            hidden = np.matmul(inputs[rows], self.inner, out=block[: len(inputs[rows])])
+            np.matmul(np.maximum(hidden, 0, out=hidden), self.outer, out=outputs[rows])
+        return outputs.reshape(*design.shape[:-1], self.outer.shape[1])
 
 
 def train_network(
