@@ -36,7 +36,7 @@ COMMANDS = {
     "audit, paper": ["audit", "--method", "paper"],
     "mastery fit": ["mastery", "fit", "--accuracy", "0.65", "-o", "{rule}"],
     "mastery apply": ["mastery", "apply", "{rule}"],
-    "mastery compare": ["mastery", "compare"],
+    "mastery compare": ["mastery", "compare", "--median"],
 }
 
 
@@ -65,7 +65,7 @@ def python_seconds(path, warm_up, rule):
         "audit, paper": lambda log: tutorlens.audit(log, method="paper"),
         "mastery fit": lambda log: mastery.fit(log, accuracy=0.65).save(rule),
         "mastery apply": lambda log: mastery.apply(mastery.load_rule(rule), log),
-        "mastery compare": mastery.compare,
+        "mastery compare": lambda log: mastery.compare(log, median=True),
     }
     seconds = {}
     for log in map(tutorlens.read_log, (warm_up, path)):
