@@ -1,6 +1,6 @@
 """Time every feature through each interface, on logs of several shapes.
 
-    python -m benchmarks.speed            everything, in about a quarter of an hour
+    python -m benchmarks.speed            everything, in about 20 minutes
     python -m benchmarks.speed --shapes   the shapes alone; --quick, at a fifth of the size
     python -m benchmarks.speed --huge     only the default audit of 34 million rows
 
