@@ -10,11 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tutorlens.learners.blocks import Singles, in_blocks
 from tutorlens.learners.timeline import Places
-
-Singles = NDArray[np.float32]
-
-_ROWS_AT_ONCE = 1000
 
 Slope = Callable[[Singles, Places], Singles]
 """From a batch's outputs and its rows to the slope of each row's loss in those outputs."""
@@ -26,15 +23,7 @@ class Network:
     outer: Singles  # (hidden, outputs)
 
     def __call__(self, design: Singles) -> Singles:
-        inputs = design.reshape(-1, design.shape[-1])
-        outputs = np.empty((len(inputs), self.outer.shape[1]), np.float32)
-        # In blocks, since fresh memory for a whole hidden layer costs more than filling it.
-        block = np.empty((_ROWS_AT_ONCE, len(self.outer)), np.float32)
-        for begin in range(0, len(inputs), _ROWS_AT_ONCE):
-            rows = slice(begin, begin + _ROWS_AT_ONCE)
-            hidden = np.matmul(inputs[rows], self.inner, out=block[: len(inputs[rows])])
-            np.matmul(np.maximum(hidden, 0, out=hidden), self.outer, out=outputs[rows])
-        return outputs.reshape(*design.shape[:-1], self.outer.shape[1])
+        return in_blocks(lambda rows: np.maximum(rows @ self.inner, 0) @ self.outer, design)
 
 
 def train_network(

@@ -12,9 +12,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tutorlens.learners.blocks import Singles, in_blocks
 from tutorlens.learners.timeline import Codes, Floats
-
-Singles = NDArray[np.float32]
 
 DRAWS = 32
 LOGIT_SPREAD = 0.7
@@ -57,7 +56,8 @@ class Regression:
 
     def linear(self, design: Singles, item: Codes) -> Singles:
         """`design` may stop short of the last features, which then count as 0."""
-        return design @ self.coefficients[: design.shape[-1]] + self.item_effects[item]
+        coefficients = self.coefficients[: design.shape[-1]]
+        return in_blocks(lambda rows: rows @ coefficients, design) + self.item_effects[item]
 
     def errors(self, design: Singles, item: Codes, slope: Singles) -> Floats:
         """(sums, DRAWS) of the error in sums of predictions, down each column of `item`.
