@@ -43,7 +43,7 @@ def blocks(result: AuditResult) -> Iterator[Block]:
     yield from (one["sentence"] for one in on_first[:1] if one["sentence"] not in said)
     yield _lift_table(result, leading)
     if result.settings["method"] == "default":
-        yield "Unplayed is the share of a policy that rests on a model. The range is wider for it."
+        yield "Model is the share that rests on a model, not on data. It widens the range."
     grids = list(_grids(result, [one for one in findings if one not in leading], first))
     yield from grids
     if grids:
@@ -102,7 +102,7 @@ def _lift_table(result: AuditResult, findings: Sequence[Record]) -> Table:
         for place, one in enumerate(findings)
         for reward in [_with_unit(result, one["reward"])]
     ]
-    columns = ["Reward", "Policy", "Verdict", "Lift (range)", *["Unplayed"] * assessed]
+    columns = ["Reward", "Policy", "Verdict", "Lift (range)", *["Model"] * assessed]
     return Table(columns, rows, labels=3)
 
 
@@ -116,9 +116,7 @@ def _check_table(findings: Sequence[Record]) -> Table:
         ]
         for one in findings
     ]
-    return Table(
-        ["Checks", "Mean weight", "Effective learners", "Hidden influence to overturn"], rows
-    )
+    return Table(["Checks", "Mean weight", "Effective learners", "Hidden odds to overturn"], rows)
 
 
 def _grids(result: AuditResult, others: Sequence[Record], first: str) -> Iterator[Table]:
