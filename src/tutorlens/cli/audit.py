@@ -1,5 +1,6 @@
 """`tutorlens audit`."""
 
+import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,8 @@ def audit(
     from tutorlens.auditing import pipeline
     from tutorlens.files import whole_file
 
+    # Importing Polars installs a handler under which Ctrl-C waits for the running task to end.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     if any(name.startswith("python:") for name in policy or ()):
         # As `python -m` would, so that a module beside the log can be named.
         sys.path.append(str(Path.cwd()))
