@@ -120,6 +120,11 @@ def logged_numbers(log: AnswerLog, column: str, line: Timeline) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def at_most(rows: Places, most: int, rng: np.random.Generator) -> Places:
+    """A sample in order. It has no fixed stride, which probes could match."""
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
 def lucky_guess(options: NDArray[np.number]) -> Floats:
     return np.where(options >= 2, 1 / np.maximum(options, 2), 0.0)
 

@@ -19,7 +19,7 @@ from tutorlens.learners.features import (
 )
 from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import calibration_by_delay
-from tutorlens.learners.timeline import Codes, Floats, Mask, Places
+from tutorlens.learners.timeline import Codes, Floats, Mask, Places, at_most
 from tutorlens.policies.eligibility import Eligibility
 
 _ANSWERS_CHECKED = 100_000
@@ -180,8 +180,5 @@ def _with_logged(eligibility: Eligibility, half: HeldOut, rows: Places, features
 
 
 def spread_rows(among: Mask, most: int) -> Places:
-    """At most `most` of the rows, without a fixed stride that probes could match."""
-    rows = np.flatnonzero(among)
-    if len(rows) <= most:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, max(most, 1), replace=False))
+    """The rows to check, which are the same whatever the seed."""
+    return at_most(np.flatnonzero(among), max(most, 1), np.random.default_rng(0))

@@ -12,7 +12,7 @@ from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import DERIVED_FEATURES, KnowledgeModel, fit_knowledge
 from tutorlens.learners.outcome_model import OutcomeModel, Prediction, fit_outcome_model
 from tutorlens.learners.regression import LOGIT_SPREAD, Singles, varying
-from tutorlens.learners.timeline import Codes, Floats, Mask
+from tutorlens.learners.timeline import Codes, Floats, Mask, at_most
 from tutorlens.policies.eligibility import Eligibility
 from tutorlens.policies.rewards import Reward
 
@@ -59,24 +59,20 @@ def fit_fold(
         # One for each model, so that a reward's result does not depend on which others were asked.
         return np.random.default_rng([*seed, *purpose.encode()])
 
-    rows = np.flatnonzero(among & line.answered)
-    if len(rows) > _MOST_ROWS:
-        rows = np.sort(generator("rows").choice(rows, _MOST_ROWS, replace=False))
+    rows = at_most(np.flatnonzero(among & line.answered), _MOST_ROWS, generator("rows"))
     item, asked_as = line.item[rows], asked_as[rows]
     knowledge, features = fit_knowledge(history, rows, formats, asked_as, generator("correct"))
     tutor = fit_tutor(
         history, eligibility, formats, rows, features, asked_as, arms, generator("tutor")
     )
     design, _ = knowledge.predict(features, item, asked_as)
-    practice = line.practice[rows]
+    practice, used = line.practice[rows], varying(design)
 
     def fit(reward: Reward, outcome: Floats) -> OutcomeModel:
         kept = practice & ~np.isnan(outcome)
         # Other rewards follow mostly from what the learner knows. A tighter prior on the rest keeps
         # them from running off where the tutor never goes.
-        spread = np.where(
-            varying(design), LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE, 0.0
-        )
+        spread = np.where(used, LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE, 0.0)
         spread[LEARNING_FEATURES : features.shape[1]] *= reward.delayed
         spread[-DERIVED_FEATURES:] = 1.0
         return fit_outcome_model(

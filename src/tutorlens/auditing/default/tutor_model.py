@@ -11,7 +11,7 @@ from tutorlens.learners.formats import Formats
 from tutorlens.learners.history import History
 from tutorlens.learners.network import Network, softmax, train_network
 from tutorlens.learners.regression import Singles, varying
-from tutorlens.learners.timeline import Codes, Mask, Places
+from tutorlens.learners.timeline import Codes, Mask, Places, at_most
 from tutorlens.policies.eligibility import Eligibility
 
 _MOST_CHOICES = 40_000
@@ -74,8 +74,7 @@ def _fit_scorer(
     training costs the same however many items there are.
     """
     line, items = history.timeline, len(eligibility.pool)
-    if len(rows) > _MOST_CHOICES:
-        rows = np.sort(rng.choice(rows, _MOST_CHOICES, replace=False))
+    rows = at_most(rows, _MOST_CHOICES, rng)
     by_pool = np.argsort(eligibility.pool, kind="stable").astype(np.int32)
     pool = eligibility.pool_of_rows(line, rows)[:, None]
     first, beyond = (
