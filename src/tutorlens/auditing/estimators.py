@@ -21,11 +21,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tutorlens.auditing.scores import Outcome, RowScores
 from tutorlens.auditing.sums import REPLICATES, interval, quotient, replicate_sums, unit_starts
+from tutorlens.compiled import kernel
 from tutorlens.log.hashing import mixed
 
 CLIPS = (5.0, 10.0, 20.0, math.inf)
@@ -173,7 +173,7 @@ def _taken(values: NDArray[np.floating], rows: NDArray[np.intp]) -> Floats:
     return np.ascontiguousarray(values.take(rows, axis=-1), dtype=np.float64)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_by_unit(
     bounds: NDArray[np.intp],
     weight: Floats,

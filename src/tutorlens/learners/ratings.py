@@ -8,8 +8,9 @@ right answers does not. Rarely answered items lean on the items that like learne
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from tutorlens.compiled import kernel
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -103,7 +104,7 @@ def _audience(starts: NDArray[np.int64], item: Codes, excess: Floats, items: int
     return np.bincount(item, form, items) / (np.bincount(item, minlength=items) + 2)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _posterior_sums(
     starts: NDArray[np.int64],
     item: Codes,

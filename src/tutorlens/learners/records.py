@@ -10,6 +10,7 @@ from math import exp, isnan, log, log1p, sqrt
 
 from numba import njit
 
+from tutorlens.compiled import kernel as cached_kernel
 from tutorlens.learners.timeline import SITTING_BREAK, Floats
 
 # Fields of an item's or a concept's record.
@@ -25,7 +26,7 @@ FIELDS = 19
 # Without `nnan`, because NaN marks a study row or a missing time. Without reference counting,
 # because these functions allocate nothing and run once for each (row, item) pair.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "arcp", "afn"}, "_nrt": False}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
+kernel = cached_kernel(**_OPTIONS)
 helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 

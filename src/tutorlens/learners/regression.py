@@ -9,9 +9,9 @@ grows in step with the number of items.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from tutorlens.compiled import kernel
 from tutorlens.learners.blocks import Singles, in_blocks
 from tutorlens.learners.timeline import Codes, Floats
 
@@ -183,7 +183,7 @@ def _normal_equations(
     return gram, by_item
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel(_nrt=False)
 def _fill(
     features: Singles,
     item: Codes,

@@ -8,15 +8,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
+
+from tutorlens.compiled import kernel as cached_kernel
 
 Record = Any
 """One element of an array of the types below. Compiled code reads its fields as attributes."""
 Records = Any
 
 # No kernel allocates, so reference counting is off: it would cost more than the arithmetic.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+kernel = cached_kernel(error_model="numpy", _nrt=False)
 compiled = register_jitable(error_model="numpy", _nrt=False)
 
 

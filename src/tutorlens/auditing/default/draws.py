@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 
 from tutorlens.auditing.calibration import calibration_sums
 from tutorlens.auditing.default.tutor_model import TutorModel
+from tutorlens.compiled import kernel
 from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import KnowledgeModel
 from tutorlens.learners.regression import Singles
@@ -138,7 +138,7 @@ def draw_choices(
     return Draws(item, choice, by_tutor, by_policy, own, eligible_items, checks)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def draw(probabilities: Singles, luck: Floats) -> Codes:
     """For each row, the column in which the running total passes `luck`."""
     drawn = np.zeros(len(luck), np.int32)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tutorlens.auditing.paper.states import FEATURES, Floats
+from tutorlens.compiled import kernel
 
 LeafSets = NDArray[np.uint32]
 
@@ -114,7 +114,7 @@ def _items_going_left(tree: dict[str, str], items: int) -> NDArray[np.uint8]:
     return np.unpackbits(padded.view(np.uint8), axis=1, count=items, bitorder="little")
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_trees(
     bands: NDArray[np.uint32],
     band_leaves: LeafSets,

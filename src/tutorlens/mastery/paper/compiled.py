@@ -2,9 +2,9 @@
 
 import inspect
 
-from numba import njit
 from numba.extending import register_jitable
 
+from tutorlens.compiled import kernel as cached_kernel
 from tutorlens.mastery.paper import deciding, model
 
 for _module in (model, deciding):
@@ -12,5 +12,5 @@ for _module in (model, deciding):
         if _function.__module__ == _module.__name__:
             register_jitable(error_model="numpy")(_function)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = cached_kernel(error_model="numpy")
 kernel_part = register_jitable(error_model="numpy")
