@@ -24,9 +24,16 @@ class Result(ABC):
     def to_polars(self) -> pl.DataFrame:
         """The main table."""
 
-    def to_pandas(self) -> Any:
-        """The main table as a pandas frame. Needs pandas and pyarrow."""
-        return self.to_polars().to_pandas()
+    def to_pandas(self, *table: Any, **named: Any) -> Any:
+        """What `to_polars` gives for the same arguments, as a pandas frame."""
+        try:
+            return self.to_polars(*table, **named).to_pandas()
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(
+                "to_pandas needs pandas and pyarrow: pip install pandas pyarrow. "
+                "to_polars needs neither.",
+                name=error.name,
+            ) from error
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False)

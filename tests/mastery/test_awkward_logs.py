@@ -96,3 +96,13 @@ def test_what_is_no_number_is_named_or_missing(rule, field):
     for given in ("slow", pd.NA, -1):
         with pytest.raises(InputError, match=f"{field}: found"):
             rule.step(start, "1", True, **{field: given})
+
+
+def test_runs_too_long_for_the_sample_beside_a_small_topic(make_log, monkeypatch):
+    # With room for a twentieth of the answers, this is 900 learners of 600 answers in small.
+    monkeypatch.setattr("tutorlens.mastery.sampling._MOST_ANSWERS", 12_500)
+    long = make_log(learners=200, answers=150, items=150).with_columns(
+        item=pl.int_range(pl.len()).over("learner").cast(pl.String), topic=pl.lit("long")
+    )
+    small = make_log(learners=20, seed=1).with_columns(topic=pl.lit("small"))
+    assert "long" in mastery.fit(pl.concat([long, small], how="vertical_relaxed")).rule.topics

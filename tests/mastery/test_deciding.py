@@ -171,3 +171,24 @@ def test_apply_accounts_for_every_row(fitted, messy_log):
 def test_a_score_needs_times(rules, log):
     with pytest.raises(InputError, match="response_time"):
         mastery.apply(rules["score"], log.drop("response_time"))
+
+
+def test_a_state_is_refused_by_a_fit_that_differs_only_in_its_rates(log, rules):
+    for rule, other in (
+        (rules["accuracy"], mastery.fit(log, false_pass=0.2).rule),
+        (rules["paper"], mastery.solve(discount=0.8).rule),
+    ):
+        state = rule.step(rule.start("sums"), "1", True, 4)
+        with pytest.raises(InputError, match="another fit"):
+            other.step(other.read_state(state.to_json()), "2", True, 4)
+        assert other.start(earlier=other.read_state(state.to_json())).questions == 0
+
+
+def test_a_state_of_the_first_release_steps_under_its_own_rule(rule, rules):
+    state = rule.step(rule.start("sums"), "1", True, 4)
+    stored = {key: value for key, value in state.to_dict().items() if key != "fit"}
+    assert rule.step(rule.read_state(stored), "2", True, 4) == rule.step(state, "2", True, 4)
+    other = rules["score"] if rule is rules["accuracy"] else rules["accuracy"]
+    other = mastery.solve(threshold=0.6).rule if rule.kind == "paper" else other
+    with pytest.raises(InputError, match="another fit"):
+        other.step(other.read_state(stored), "2", True, 4)

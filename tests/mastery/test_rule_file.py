@@ -85,3 +85,10 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, content, named):
     (tmp_path / "broken.json").write_text(content)
     with pytest.raises(InputError, match=f"broken.json.*{named}"):
         mastery.load_rule(tmp_path / "broken.json")
+
+
+@pytest.mark.parametrize(
+    ("kind", "fit"), [("default", "d8bdb827f8d071b2"), ("paper", "23c71bf568d514c5")]
+)
+def test_a_file_gives_its_states_the_same_digest_in_every_release(kind, fit):
+    assert mastery.load_rule(STORED / f"{kind}-format-1.json").start().fit == fit

@@ -14,6 +14,7 @@ from tutorlens.cli.output import (
     Cluster,
     ReportFolder,
     Seed,
+    output_file,
     progress_line,
     show_with_report,
 )
@@ -73,7 +74,8 @@ def audit(
         str, _option("learners|rows", "rows is the paper's own bootstrap, and too narrow.")
     ] = "learners",
     choices: Annotated[
-        Path | None, _option("FILE", "Write each policy's row,policy,item,probability.")
+        Path | None,
+        output_file("FILE", "Write each policy's row,policy,item,probability.", "--choices"),
     ] = None,
     cluster: Cluster = None,
     seed: Seed = 0,
@@ -81,7 +83,7 @@ def audit(
 ) -> None:
     """Estimate what other ways of choosing questions would have done."""
     from tutorlens.auditing import pipeline
-    from tutorlens.files import whole_file
+    from tutorlens.tables import write_table
 
     # Importing Polars installs a handler under which Ctrl-C waits for the running task to end.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
@@ -120,6 +122,5 @@ def audit(
             progress=progress,
         )
     if choices is not None and result.choices is not None:
-        with whole_file(choices) as draft:
-            result.choices.write_csv(draft)
+        write_table(result.choices, choices)
     show_with_report(result, output, log=log, as_json=as_json)

@@ -9,11 +9,11 @@ from tutorlens.cli.output import (
     Cluster,
     ReportFolder,
     Seed,
+    output_file,
     progress_line,
     show,
     show_with_report,
 )
-from tutorlens.errors import InputError
 
 app = typer.Typer()
 
@@ -36,9 +36,7 @@ _MARGIN = "Learners this close to the standard may go either way."
 @reads_log
 def fit(
     source: LogSource,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="RULE", help="Save the rule here.")
-    ] = None,
+    output: Annotated[Path | None, output_file("RULE", "Save the rule here.")] = None,
     accuracy: Accuracy = None,
     score: Score = None,
     time_limit: TimeLimit = None,
@@ -59,7 +57,6 @@ def fit(
     """Learn the rule with the fewest questions for the error rates that you accept."""
     from tutorlens import mastery
 
-    _keep_inputs(output, *source.paths)
     with progress_line() as progress:
         result = mastery.fit(
             source.read(),
@@ -85,17 +82,13 @@ def fit(
 def apply(
     rule: RuleFile,
     source: LogSource,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Save them as .csv or .parquet."),
-    ] = None,
+    output: Annotated[Path | None, output_file("FILE", "Save them as .csv or .parquet.")] = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """Give a rule's decision for each learner and topic of a log."""
     from tutorlens import mastery
 
-    _keep_inputs(output, rule, *source.paths)
     with progress_line() as progress:
         result = mastery.apply(
             rule, source.paths, reading=source.reading(), cluster=cluster, progress=progress
@@ -160,8 +153,3 @@ def compare(
             progress=progress,
         )
     show_with_report(result, output, log=log, as_json=as_json)
-
-
-def _keep_inputs(output: Path | None, *inputs: Path) -> None:
-    if output and output.resolve() in {path.resolve() for path in inputs}:
-        raise InputError(f"-o {output} would overwrite an input. Give another file.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tutorlens.cli.log_options import LogSource, reads_log
-from tutorlens.cli.output import AsJson, Seed, progress_line, show
+from tutorlens.cli.output import AsJson, Seed, output_file, progress_line, show
 from tutorlens.files import whole_file
 from tutorlens.mastery.paper import settings
 
@@ -18,9 +18,7 @@ app = typer.Typer()
 
 _PRIOR = ",".join(f"{part:g}" for part in settings.PRIOR)
 
-RuleFile = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="RULE", help="Save the rule here.")
-]
+RuleFile = Annotated[Path | None, output_file("RULE", "Save the rule here.")]
 Prior = Annotated[
     str,
     typer.Option(

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tutorlens.files import planned_output
 from tutorlens.progress import Progress
 from tutorlens.results import Result
 
@@ -17,6 +18,19 @@ Cluster = Annotated[
     typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the same result.")]
+
+
+def _planned(context: typer.Context, path: Path | None) -> Path | None:
+    if path is not None:
+        context.with_resource(planned_output(path))
+    return path
+
+
+def output_file(metavar: str, purpose: str, *flags: str) -> Any:
+    """The option for a file to write, `-o` by default. It refuses an input before the work."""
+    return typer.Option(
+        *(flags or ("--output", "-o")), metavar=metavar, help=purpose, callback=_planned
+    )
 
 
 def _usable_folder(folder: Path | None) -> Path | None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from tutorlens.cli.output import AsJson, Seed, progress_line, show
+from tutorlens.cli.output import AsJson, Seed, output_file, progress_line, show
 from tutorlens.errors import InputError
 
 app = typer.Typer()
@@ -17,7 +17,7 @@ _REWARDS = "correct, log_time, score, gain, continued, next_correct, next_probe.
 def simulate(
     context: typer.Context,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The log to write: .csv, .csv.gz or .parquet.")
+        Path | None, output_file("LOG", "The log to write: .csv, .csv.gz or .parquet.")
     ] = None,
     tutor: Annotated[str, Option(help="random, softmax, argmax or geography.")] = "softmax",
     learners: Annotated[str, Option(help=f"Their kind: {_KINDS}")] = "gradual",

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
-from tutorlens.files import whole_file
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.reading import read_log
 from tutorlens.log.spreading import spread_log
@@ -22,6 +21,7 @@ from tutorlens.mastery.runs import NO_PRACTICE, Runs
 from tutorlens.mastery.state import DECISIONS
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
+from tutorlens.tables import write_table
 from tutorlens.workers.cluster import cluster_workers
 from tutorlens.workers.tasks import on_each, shared
 
@@ -46,13 +46,8 @@ class ApplyResult(Result):
         """Write the decisions as Parquet, or as CSV in which no name can run as a formula."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".csv", ".parquet"):
-            raise InputError(f"-o is {path}. Give a name that ends in .csv or .parquet.")
-        with whole_file(path) as draft:
-            if suffix == ".parquet":
-                self.decisions.write_parquet(draft)
-            else:
-                as_text = pl.col("learner", "topic").str.replace(r"^[=+@\t\r-]", "'$0")
-                self.decisions.with_columns(as_text).write_csv(draft)
+            raise InputError(f"Cannot write {path}. Give a name that ends in .csv or .parquet.")
+        write_table(self.decisions, path)
 
     def to_polars(self) -> pl.DataFrame:
         return self.decisions

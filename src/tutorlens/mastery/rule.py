@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from unicodedata import normalize
 
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
 
 FORMAT_VERSION = 1
+ANOTHER_FIT = (
+    "state: it comes from another fit of the rule. Start again from the learner's answers, or "
+    "give it as their earlier state."
+)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
 
 Answer = tuple[str, bool, float | None, int | None]
@@ -42,6 +48,7 @@ class StoredState(Stored):
     probability: Share
     reason: str
     evidence: tuple[float, ...]
+    fit: str | None = None
 
 
 def tidy_name(name: object) -> str:
@@ -78,6 +85,12 @@ def _checked(answer: Answer) -> Answer:
         seconds or None,
         None if choices is None else int(choices),
     )
+
+
+def digest(*parts: Stored) -> str:
+    """The same in every release: it leaves out defaults, so a new field does not change it."""
+    values = [part.model_dump(exclude_defaults=True) for part in parts]
+    return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def first_problem(error: ValidationError) -> str:
@@ -128,6 +141,8 @@ class Rule(Stored, ABC):
     def step_through(self, state: State, answers: Iterable[Answer]) -> State:
         """`step` for each (item, correct, seconds, options) in turn, as far as the decision."""
         self._check_kind(state)
+        if state.fit != self._fit(state.topic) and (state.fit or not self._could_make(state)):
+            raise InputError(ANOTHER_FIT)
         checked = map(_checked, answers)
         return self._steps(state, checked) if state.decision == "continue" else state
 
@@ -154,7 +169,7 @@ class Rule(Stored, ABC):
         return True
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with whole_file(path) as draft:
+        with whole_file(path, renews="rule") as draft:
             draft.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
     def _check_kind(self, state: State) -> None:
@@ -167,6 +182,14 @@ class Rule(Stored, ABC):
                 f"state: it comes from a {state.kind!r} rule, and this is a {self.kind!r} rule. "
                 "Start again from the learner's answers."
             )
+
+    @abstractmethod
+    def _fit(self, topic: str) -> str:
+        """The `digest` of all that decides in this topic, which each state carries."""
+
+    @abstractmethod
+    def _could_make(self, state: State) -> bool:
+        """Whether a state with no `fit` agrees with this rule, as far as its evidence shows."""
 
     @abstractmethod
     def _start(self, topic: str | None, earlier: State | None) -> State: ...

@@ -3,11 +3,11 @@
 import importlib
 import json
 import os
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from tutorlens.errors import InputError
+from tutorlens.files import open_input
 from tutorlens.mastery.rule import FORMAT_VERSION, Rule, first_problem
 
 _KINDS = {
@@ -21,7 +21,7 @@ _REMAKE = "Restore it, or make it again with `tutorlens mastery fit` or `mastery
 def load_rule(path: str | os.PathLike[str]) -> Rule:
     """Read the file that `Rule.save`, `mastery fit` or `mastery solve` wrote."""
     try:
-        with Path(path).open("rb") as file:
+        with open_input(path, "rule") as file:
             content = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise InputError(f"Cannot read the rule {path}: {error.strerror or error}.") from None

@@ -22,6 +22,8 @@ class State:
     reason: str
     evidence: tuple[float, ...]
     """The answers so far, summed up in the way of this kind of rule. Always finite."""
+    fit: str | None = None
+    """A digest of the rule that made it. States stored by release 0.1 have none."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -32,6 +34,7 @@ class State:
             "probability": self.probability,
             "reason": self.reason,
             "evidence": list(self.evidence),
+            "fit": self.fit,
         }
 
     def to_json(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutorlens.errors import InputError
+from tutorlens.files import protect
 from tutorlens.policies.histories import Histories
 from tutorlens.policies.supplied import ItemWeights, checked_probabilities, read_weights
 
@@ -108,9 +109,13 @@ def _success_rate(wish: str, text: str) -> float:
 
 def _imported(wish: str, module: str, name: str) -> Callable[[Histories], Any]:
     try:
-        return getattr(importlib.import_module(module), name)
+        source = importlib.import_module(module)
+        function = getattr(source, name)
     except Exception as error:
         raise InputError(
             f"Cannot load the policy {wish!r}: {type(error).__name__}: {error}. Name a module that "
             "Python can import from here, without .py, and a function in it."
         ) from error
+    if file := getattr(source, "__file__", None):
+        protect(file, "policy")
+    return function

@@ -40,7 +40,7 @@ class ItemWeights:
 
 def read_weights(file: str) -> ItemWeights:
     """Read as a log is, so that the same ids match and the same untidiness is no obstacle."""
-    with opened(Path(file), ReadOptions()) as table:
+    with opened(Path(file), ReadOptions(), kind="table of weights") as table:
         columns = {name.strip().lower(): name for name in table.header}
         if not {"item", "weight"} <= columns.keys():
             raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
+from tutorlens.files import protect
 from tutorlens.simulation import state
 from tutorlens.simulation.practice import Topic
 from tutorlens.simulation.replay import Listed, Weighted
@@ -25,6 +26,7 @@ def _read(source: Source, needed: Sequence[str]) -> tuple[pl.DataFrame, str]:
         table, where = source, "The choices"
     else:
         path, where = Path(source), str(source)
+        protect(path, "table")
         try:
             if path.suffix == ".parquet":
                 table = pl.read_parquet(path, glob=False)

@@ -14,6 +14,7 @@ from typing import IO, Any
 import polars as pl
 
 from tutorlens.errors import InputError
+from tutorlens.files import protect
 from tutorlens.log import limits
 from tutorlens.log.containers.delimited import delimited_table
 from tutorlens.log.containers.records import records_table
@@ -43,7 +44,9 @@ def files_in(path: Path) -> list[Path]:
 
 
 @contextmanager
-def opened(source: Any, options: ReadOptions, rows: range | None = None) -> Iterator[Table]:
+def opened(
+    source: Any, options: ReadOptions, rows: range | None = None, *, kind: str = "log"
+) -> Iterator[Table]:
     """Open a path or a frame. Its batches can be read until the block ends.
 
     Of a Parquet file, only `rows` are read.
@@ -54,6 +57,8 @@ def opened(source: Any, options: ReadOptions, rows: range | None = None) -> Iter
             if isinstance(source, Path):
                 file = stack.enter_context(source.open("rb"))
                 yield _file_table(name, file, options, stack, rows)
+                # Not before: a file that proves not to be a log is passed over, and is no input.
+                protect(source, kind)
             else:
                 yield _frame_table(source)
     except FileNotFoundError:

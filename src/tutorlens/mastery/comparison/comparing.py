@@ -238,7 +238,7 @@ class _Contest:
             training = sample[~held_out[in_topic]]
             judged = Sheet.of(self.runs, sample, horizon)
             sheet = fitting_sheet(self.runs, training, horizon)
-            labels = self.labelled.label[training]
+            labels = self.labelled.label[training[: sheet.runs]]
             ours.append(default_rule(sheet, labels, judged, self.standard, horizon, random))
             fitted = baselines.fit_tracing(Sheet.of(self.runs, training, horizon))
             thresholds = list(baselines.TRACING_THRESHOLDS)

@@ -157,6 +157,6 @@ def _all_topics(
     sample = sample_runs(runs, np.arange(len(runs.topic)), hashes, cap)
     sheet: Sheet = fitting_sheet(runs, sample, cap)
     # Two topics may use one name for different items.
-    pairs = sheet.item + runs.topic[sample].astype(np.int64) * len(sheet.item_names)
+    pairs = sheet.item + runs.topic[sample[: sheet.runs]].astype(np.int64) * len(sheet.item_names)
     used, item = np.unique(pairs, return_inverse=True)
     return fit_population(replace(sheet, item_names=list(map(str, used)), item=item))

@@ -20,7 +20,7 @@ from tutorlens.mastery.default.evidence import (
     probability_of,
 )
 from tutorlens.mastery.default.stored import LONGEST_CAP, Asked, Item, Standard, Topic
-from tutorlens.mastery.rule import Answer, Rule
+from tutorlens.mastery.rule import ANOTHER_FIT, Answer, Rule, digest
 from tutorlens.mastery.state import Decision, State
 
 if TYPE_CHECKING:
@@ -68,6 +68,19 @@ class DefaultRule(Rule):
             for name, topic in self.topics.items()
         }
 
+    @cached_property
+    def _fits(self) -> dict[str, str]:
+        """Filled as topics are met, since a large rule would take a while."""
+        return {}
+
+    def _fit(self, topic: str) -> str:
+        if topic not in self._fits:
+            self._fits[topic] = digest(self.standard, self.asked, self._topic(topic))
+        return self._fits[topic]
+
+    def _could_make(self, state: State) -> bool:
+        return state.evidence[0] == self._marks[state.topic]
+
     def _topic(self, name: str | None) -> Topic:
         if name in self.topics:
             return self.topics[name]
@@ -88,7 +101,9 @@ class DefaultRule(Rule):
             probability = probability_of(_log_odds(probability) + head_start)
             reason = "No answers yet; the last visit counts in part."
         evidence = (self._marks[topic], head_start, 0.0, 0.0)
-        return State("default", topic, 0, "continue", probability, reason, evidence)
+        return State(
+            "default", topic, 0, "continue", probability, reason, evidence, self._fit(topic)
+        )
 
     def _accepts(self, state: State) -> bool:
         evidence = state.evidence
@@ -103,10 +118,7 @@ class DefaultRule(Rule):
         fit_mark, head_start, accuracy, speed, *met = state.evidence
         questions, cap, memory = state.questions, len(topic.questions), topic.memory
         if fit_mark != self._marks[state.topic] or questions >= cap:
-            raise InputError(
-                "state: it comes from another fit of the rule. Start again from the learner's "
-                "answers, or give it as their earlier state."
-            )
+            raise InputError(ANOTHER_FIT)
 
         decision: Decision = "continue"
         why, repeated = "not yet enough to decide", False
@@ -143,7 +155,10 @@ class DefaultRule(Rule):
         unknown = " The rule does not know this item." if item is topic.unknown_item else ""
         reason = f"After answer {questions}, mastery is {probability:.1%} likely: {why}.{unknown}"
         evidence = (fit_mark, head_start, accuracy, speed, *met)
-        return State("default", state.topic, questions, decision, probability, reason, evidence)
+        fit = state.fit or self._fit(state.topic)
+        return State(
+            "default", state.topic, questions, decision, probability, reason, evidence, fit
+        )
 
 
 def _evidence(

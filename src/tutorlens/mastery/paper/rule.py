@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from tutorlens.errors import InputError
 from tutorlens.mastery.paper.deciding import Evidence, Terms, add_answer, judge, probability, tally
 from tutorlens.mastery.paper.settings import LARGEST, LARGEST_DISCOUNT, SMALLEST
-from tutorlens.mastery.rule import Answer, Rule, Share, Stored
+from tutorlens.mastery.rule import Answer, Rule, Share, Stored, digest
 from tutorlens.mastery.state import CONTINUE, DECISIONS, MASTERED, State
 
 if TYPE_CHECKING:
@@ -69,6 +69,17 @@ class PaperRule(Rule):
     def _table(self) -> list[float]:
         return [seconds for row in self.stop_below for seconds in row]
 
+    @cached_property
+    def _digest(self) -> str:
+        return digest(self)
+
+    def _fit(self, topic: str) -> str:
+        return self._digest
+
+    def _could_make(self, state: State) -> bool:
+        again = self._state(state.topic, state.questions, state.evidence)  # type: ignore[arg-type]
+        return math.isclose(again.probability, state.probability, abs_tol=1e-6)
+
     def _start(self, topic: str | None, earlier: State | None) -> State:
         answers, right, seconds = earlier.evidence[:3] if earlier else (0.0, 0.0, 0.0)
         evidence = tally(self._terms, answers, right, seconds)
@@ -108,6 +119,7 @@ class PaperRule(Rule):
             probability(self._terms, evidence),
             f"An expected score of {evidence[3]:.3f} {why}.",
             evidence,
+            self._digest,
         )
 
     def _accepts(self, state: State) -> bool:

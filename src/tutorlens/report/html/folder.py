@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from tutorlens.errors import InputError
+from tutorlens.files import require_replaceable
 
 Files = Mapping[str, bytes]
 """By the end of the name, which follows the report's kind: `.html`, `-findings.csv`."""
@@ -42,6 +43,8 @@ def save(folder: str | os.PathLike[str], reports: Mapping[str, Files]) -> dict[s
             named = {stems[kind] + ending: content for ending, content in files.items()}
             digests = {name: sha256(content).hexdigest() for name, content in named.items()}
             new |= named | {record.name: json.dumps({"tutorlens": digests}).encode()}
+            for name in ours:
+                require_replaceable(path / name, renews=kind)
             earlier |= ours
         _exchange(path, earlier, new)
     except OSError as error:

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-_FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
+from tutorlens.tables import csv_bytes
+
 _MOST_ESTIMATES = 8_000
 """Each topic has over a thousand. Past this, they alone would make a report too big to send."""
 
@@ -22,10 +23,10 @@ def table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) -
     packed = {}
     if len(document.get("estimates", ())) > _MOST_ESTIMATES:
         rounded = frames.pop("estimates").with_columns(pl.col(pl.Float64).round_sig_figs(6))
-        packed["-estimates.csv.gz"] = gzip.compress(_csv(rounded), compresslevel=6, mtime=0)
+        packed["-estimates.csv.gz"] = gzip.compress(csv_bytes(rounded), compresslevel=6, mtime=0)
         document = {name: part for name, part in document.items() if name != "estimates"}
     files = {
-        f"-{name.replace('_', '-')}.csv": _csv(frame)
+        f"-{name.replace('_', '-')}.csv": csv_bytes(frame)
         for name, frame in (frames | dict(more)).items()
         if frame.height
     }
@@ -44,8 +45,3 @@ def _flattened(record: Mapping[str, Any], within: str = "") -> Iterator[tuple[st
             yield from _flattened(cell, f"{within}{key}.")
         else:
             yield within + key, json.dumps(cell) if isinstance(cell, list | tuple) else cell
-
-
-def _csv(frame: pl.DataFrame) -> bytes:
-    """A spreadsheet takes a cell that begins with an apostrophe as text."""
-    return frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1")).write_csv().encode()
