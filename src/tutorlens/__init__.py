@@ -7,7 +7,7 @@ _MODULES = {
     "AuditResult": ".auditing.result",
     "InputError": ".errors",
     "audit": ".auditing.pipeline",
-    "check": ".log.checking",
+    "check": ".checking",
     "demo": ".demonstration",
     "mastery": ".mastery",
     "read_log": ".log.reading",

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from tutorlens.log.checking import FEWEST_TO_AUDIT
-
+FEWEST_TO_AUDIT = 30
+"""Learners, below which there is no verdict."""
 _LEAST_EFFECTIVE_LEARNERS = 10
 
 

@@ -10,6 +10,6 @@ app = typer.Typer()
 @reads_log
 def check(source: LogSource, as_json: AsJson = False) -> None:
     """Show what was read and dropped, and what the log can answer."""
-    from tutorlens.log import checking
+    from tutorlens import checking
 
     show(checking.check(source.read()), as_json=as_json)

@@ -1,20 +1,111 @@
-"""The exploratory tables of the audit paper (its section 3.5), for every topic.
+"""What a log holds, with the exploratory tables of the audit paper (its section 3.5).
 
-They cover the rows that were asked, in practice or in a test. None holds a learner's id.
+The tables cover the rows that were asked, in practice or in a test. None holds a learner's id.
 """
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.answer_log import ROLES, AnswerLog, Origin
+from tutorlens.log.cells import listed
 
 PERCENTILES = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)
 _SPREAD = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "max": 1.0}
 _FEWEST_FOR_CORRELATION = 5
+_ALMOST_ALL = 0.95
+_FEWEST_FIRST_ATTEMPTS = 20
+_FIRST_ATTEMPT_SAMPLE = 100_000
+_RARE_ITEMS, _RARE_ANSWERS = 500, 20
+_WITHOUT = {
+    "topic": "all items are one pool",
+    "time": "rows are taken in their order, and forgetting cannot be seen",
+    "response_time": "no log_time or score reward, and no mastery by score",
+    "options": "every question counts as open",
+    "probe": "no next_probe reward",
+    "propensity": "the tutor's chances are estimated",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    log: Mapping[str, Any]
+    origin: Origin
+    roles: Mapping[str, int]
+    absent: Mapping[str, str]
+    """Each optional column that the log lacks, and what follows."""
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    tables: Mapping[str, pl.DataFrame]
+    """Each begins with `topic`, the largest first.
+
+    - `topics`: `answers`, `learners`, `items`, `accuracy`.
+    - `items`: `item`, `answers`, `difficulty` (the share of wrong answers).
+    - `item_difficulty`, `answers_per_learner`: `min`, `q1`, `median`, `q3`, `p95`, `max`. With
+      several topics, the second begins with a row over all of them, whose `topic` is null.
+    - `difficulty_and_volume`: `median_answers` an item, and `rank_correlation` (may be null).
+    - `response_times`, if the log has them: `p10` to `p90` and `p95`, in seconds.
+    - `directions`, if the log has them: `direction`, `answers`, `accuracy`.
+    """
+
+
+def describe(log: AnswerLog) -> Description:
+    with ThreadPoolExecutor(1) as beside:
+        exploring = beside.submit(exploratory_tables, log)
+        summary, first = log.summary(), _first_attempts(log)
+    tables = exploring.result()
+    return Description(
+        summary,
+        log.origin,
+        {role: int((log.answers["role"] == role).sum()) for role in ROLES},
+        {
+            column: effect
+            for column, effect in _WITHOUT.items()
+            if not log.has(column) or (column == "topic" and log.names(column) == ["all"])
+        },
+        log.notes,
+        tuple(_warnings(first, tables)),
+        tables,
+    )
+
+
+def _first_attempts(log: AnswerLog) -> pl.DataFrame:
+    """Whether each answer is a learner's `first` row for its item. A long log is sampled."""
+    answers = log.answers.select("learner", "topic", "item", "role", "correct")
+    if (stride := answers.height // _FIRST_ATTEMPT_SAMPLE) > 1:
+        learner = answers["learner"].to_physical().to_numpy()
+        chosen = np.arange(len(log.names("learner"))) % stride == 0
+        answers = answers.filter(chosen[learner])
+    first = pl.struct("learner", "topic", "item").is_first_distinct()
+    return answers.select("role", "correct", first=first).drop_nulls("correct")
+
+
+def _warnings(attempts: pl.DataFrame, tables: Mapping[str, pl.DataFrame]) -> list[str]:
+    warnings = []
+    first = attempts.filter("first", pl.col("role") == "practice")["correct"]
+    if len(first) >= _FEWEST_FIRST_ATTEMPTS and first.sum() >= _ALMOST_ALL * len(first):
+        warnings.append(
+            f"{first.sum() / len(first):.0%} of first attempts at an item are right. They may be "
+            "study trials, in which the answer was shown: mark those with --study COLUMN=VALUE."
+        )
+    sizes = tables["topics"].join(
+        tables["difficulty_and_volume"], on="topic", maintain_order="left"
+    )
+    rare = sizes.filter(pl.col("items") >= _RARE_ITEMS, pl.col("median_answers") < _RARE_ANSWERS)
+    if rare.height:
+        warnings.append(
+            f"Most items in {listed(rare['topic'], 3)} have under {_RARE_ANSWERS} answers, too few "
+            "to judge each. Audit their templates or groups: --column item=COLUMN."
+        )
+    return warnings
 
 
 def exploratory_tables(log: AnswerLog) -> dict[str, pl.DataFrame]:
-    """See `CheckResult.tables`."""
+    """See `Description.tables`."""
     asked = log.answers.select(
         pl.selectors.by_name(
             "topic", "item", "learner", "correct", "response_time", "direction", "copy",

@@ -6,6 +6,8 @@ from tutorlens.errors import InputError
 from tutorlens.mastery.default.stored import LONGEST_CAP, Standard
 
 USUAL_ACCURACY, USUAL_MARGIN = 0.8, 0.05
+USUAL_RATE, USUAL_CAP = 0.1, 40
+FEWEST_FOR_MASTERY = 50
 
 
 def check_between(option: str, value: float, low: float, high: float) -> None:

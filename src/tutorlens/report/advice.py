@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.stages import FIXED_ORDER
-from tutorlens.log.checking import FEWEST_TO_AUDIT
+from tutorlens.auditing.verdicts import FEWEST_TO_AUDIT
 from tutorlens.report.wording import counted, joined, lift_figures, policy_title, pooled, unit_of
 
 LEARNING = ("gain", "next_probe")

@@ -5,7 +5,7 @@ only the other, so every row counts and none is judged by a model that has seen 
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,7 @@ from tutorlens.auditing.default.returns import return_facts, return_sums, usual_
 from tutorlens.auditing.default.scoring import Logged, Scorer
 from tutorlens.auditing.scores import RowScores, join_scores
 from tutorlens.auditing.settings import Plan
+from tutorlens.auditing.verdicts import FEWEST_TO_AUDIT
 from tutorlens.errors import InputError
 from tutorlens.learners.formats import Formats, find_formats
 from tutorlens.learners.history import History
@@ -31,7 +32,6 @@ from tutorlens.learners.knowledge import general_skill, rate_topic
 from tutorlens.learners.ratings import Ratings
 from tutorlens.learners.timeline import Floats, Mask, Timeline, logged_numbers, timelines
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.checking import FEWEST_TO_AUDIT
 from tutorlens.log.hashing import fractions
 from tutorlens.policies.eligibility import Eligibility, find_eligibility
 from tutorlens.policies.rewards import Aftermath, Reward
@@ -223,6 +223,32 @@ class DefaultModels:
         return self.circumstances.history(log, line, self.ratings[half], prepared.skill[half])
 
 
+@dataclass(frozen=True)
+class Auditable:
+    rewards: Sequence[Reward]
+    learners: Sequence[int]
+
+
+def screen_topics(
+    plan: Plan, sample: AnswerLog, topics: Sequence[str]
+) -> Iterator[tuple[str, Auditable | str]]:
+    """What `DefaultMethod.fit` would make of each topic, or why nothing, without fitting."""
+    lines = timelines(sample, plan.census.item_names) if topics else {}
+    half = _halves(sample.learner_hashes(plan.settings.seed))
+    for topic in topics:
+        line = lines[topic]
+        among = [half[line.learner] == own for own in HALVES]
+        try:
+            _refuse_too_little(line, among)
+        except InputError as error:
+            yield topic, str(error)
+            continue
+        _, skipped = _usable_rewards(_observe(plan, plan.rewards, sample, line), line, among)
+        rewards = [reward for reward in plan.rewards if reward.name not in skipped]
+        learners = np.flatnonzero(np.bincount(line.learner[line.practice])).tolist()
+        yield topic, _too_rare(plan, topic) or Auditable(rewards, learners)
+
+
 def _halves(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
     return (fractions(hashes, _HALF_SALT) * len(HALVES)).astype(np.int64)
 
@@ -268,14 +294,19 @@ def _doubts(
     plan: Plan, topic: str, rewards: Sequence[Reward], predicted: checks.Predicted
 ) -> dict[str, str]:
     """For each reward that has one, the reason why no verdict can be given whatever its range."""
+    if reason := _too_rare(plan, topic):
+        return {reward.name: reason for reward in rewards}
+    unchecked = predicted.why_no_gain(plan.settings.delay)
+    return {reward.name: unchecked for reward in rewards if unchecked and reward.observe is None}
+
+
+def _too_rare(plan: Plan, topic: str) -> str | None:
     practised = plan.census.by_topic[topic]["practice"].to_numpy()
     usual = np.median(practised[practised > 0])
     if usual < _LEAST_ANSWERS_OF_AN_ITEM:
-        reason = (
+        return (
             f"Half of the {np.count_nonzero(practised):,} items have {usual:.0f} answer(s) or "
             "fewer, too few to rate them. Audit their templates instead, with --column "
             "item=TEMPLATE_COLUMN, or gather more answers."
         )
-        return {reward.name: reason for reward in rewards}
-    unchecked = predicted.why_no_gain(plan.settings.delay)
-    return {reward.name: unchecked for reward in rewards if unchecked and reward.observe is None}
+    return None

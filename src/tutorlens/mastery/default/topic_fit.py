@@ -5,11 +5,14 @@ real learners and replayed on their real answers. Where they fare worse than the
 the band aims that much lower.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tutorlens.log.checking import FEWEST_FOR_MASTERY
 from tutorlens.mastery.cut_logs import LONG_RUN, find_cut
 from tutorlens.mastery.default.band import ALWAYS, Band, Chain, Tally
 from tutorlens.mastery.default.batch import log_odds_of
@@ -19,12 +22,16 @@ from tutorlens.mastery.default.rehearsal import Rehearsal, rehearse
 from tutorlens.mastery.default.stored import Asked, Estimate, Expected, Standard, Topic
 from tutorlens.mastery.default.weighing import rounded, weigh
 from tutorlens.mastery.rates import Z, aim_within, share_interval
-from tutorlens.mastery.sheet import Floats, Sheet
+from tutorlens.mastery.settings import FEWEST_FOR_MASTERY
+from tutorlens.mastery.sheet import Flags, Floats, Sheet
 
 _FOLDS, _SMALL_CLASS = 3, 30
 _FEWEST_RAN_ON, _ADVISED_RAN_ON = 100, 200
 _BORROWED_LEARNERS = 30
 """What the other topics are worth to one that leans on them."""
+_BARELY_THERE, _PLAINLY_THERE = 0.002, 0.05
+"""The share of learners that a fit needs on each side of the margin, and that a pilot does."""
+_PILOT_ANSWERS, _PILOT_LEARNERS = 10_000, 1000
 _SWINGING = 0.2
 """A chance of wandering each way, per answer, that uneven learning alone seldom gives."""
 
@@ -42,10 +49,10 @@ class _Job:
     """How many full-length runs the log is worth."""
     random: np.random.Generator
 
-    def train(self, population: Population, sheet: Sheet, size: int) -> tuple[Topic, Chain]:
+    def rehearse(self, population: Population, sheet: Sheet, size: int) -> Rehearsal:
         if self.standard.time_limit is not None and population.timing is None:
             raise UnsupportedError("it has too few response times for a score. Use --accuracy")
-        rehearsal = rehearse(
+        return rehearse(
             population,
             sheet,
             self.standard,
@@ -54,6 +61,9 @@ class _Job:
             random=self.random,
             borderline_share=min(0.01 + 6 / self.learners, 0.2),
         )
+
+    def train(self, population: Population, sheet: Sheet, size: int) -> tuple[Topic, Chain]:
+        rehearsal = self.rehearse(population, sheet, size)
         topic = weigh(population, rehearsal, rehearsal.level >= self.standard.level, sheet.runs)
         log_odds = log_odds_of(topic, rehearsal.sheet)
         return topic, Chain(log_odds, *rehearsal.classes(), practice=self.asked.practice)
@@ -86,33 +96,65 @@ class _Job:
         return band
 
 
-def fit_topic(
-    sheet: Sheet,
-    standard: Standard,
-    asked: Asked,
-    *,
-    others: Population | None,
-    logged_learners: int,
-    random: np.random.Generator,
-) -> Topic:
-    cap, notes = _supported_cap(sheet, asked.max_questions, logged_learners, others is not None)
-    worth = (np.minimum(sheet.lengths / min(cap, LONG_RUN), 1) ** 1.5).sum()
-    job = _Job(standard, asked, cap, worth + _BORROWED_LEARNERS * (others is not None), random)
-    size = int(np.clip(30 * sheet.runs, 6000, 24_000) * min(1, 60 / cap))
+class TopicFit:
+    """A topic's runs, and its population, which serves every standard."""
 
-    population = fit_population(sheet, others=others)
-    topic, chain = job.train(population, sheet, size)
-    for side, members in (("below", chain.below), ("above", chain.above)):
-        if members.mean(axis=1).max() < 0.002:
+    def __init__(
+        self, sheet: Sheet, asked: Asked, others: Callable[[], Population] | None, learners: int
+    ) -> None:
+        """`others` is asked for only once the runs have been found to be enough."""
+        self.sheet, self.asked = sheet, asked
+        self.cap, self.notes = _supported_cap(sheet, asked.max_questions, learners, bool(others))
+        self.others = others() if others else None
+        self.rehearsed = int(np.clip(30 * sheet.runs, 6000, 24_000) * min(1, 60 / self.cap))
+
+    @cached_property
+    def population(self) -> Population:
+        return fit_population(self.sheet, others=self.others)
+
+    @cached_property
+    def _pilot(self) -> tuple[Population, Sheet]:
+        runs = int(np.searchsorted(np.cumsum(self.sheet.lengths), _PILOT_ANSWERS))
+        if 2 * max(runs, _SMALL_CLASS) > self.sheet.runs:
+            return self.population, self.sheet
+        some = self.sheet.select(np.arange(max(runs, _SMALL_CLASS)))
+        return fit_population(some, others=self.others), some
+
+    def job(self, standard: Standard, random: np.random.Generator) -> _Job:
+        worth = (np.minimum(self.sheet.lengths / min(self.cap, LONG_RUN), 1) ** 1.5).sum()
+        borrowed = _BORROWED_LEARNERS * (self.others is not None)
+        return _Job(standard, self.asked, self.cap, worth + borrowed, random)
+
+    def require_support(self, standard: Standard, random: np.random.Generator) -> None:
+        """Refuse as `fit_topic` would. A pilot on some runs settles all but a close case."""
+        with suppress(UnsupportedError):
+            pilot = self.job(standard, deepcopy(random)).rehearse(*self._pilot, _PILOT_LEARNERS)
+            return _require_both_sides(standard, *pilot.classes(), least=_PLAINLY_THERE)
+        full = self.job(standard, random).rehearse(self.population, self.sheet, self.rehearsed)
+        return _require_both_sides(standard, *full.classes())
+
+
+def _require_both_sides(
+    standard: Standard, below: Flags, above: Flags, least: float = _BARELY_THERE
+) -> None:
+    for side, members in (("below", below), ("above", above)):
+        if members.mean(axis=1).max() < least:
             raise UnsupportedError(
                 f"no learner is more than the margin {side} {standard}. Give another standard"
             )
+
+
+def fit_topic(fit: TopicFit, standard: Standard, random: np.random.Generator) -> Topic:
+    sheet, population, others, asked = fit.sheet, fit.population, fit.others, fit.asked
+    job, cap, notes = fit.job(standard, random), fit.cap, list(fit.notes)
+    topic, chain = job.train(population, sheet, fit.rehearsed)
+    _require_both_sides(standard, chain.below, chain.above)
     real = rehearse(
         population,
         sheet,
         standard,
         cap=cap,
-        learners=max(size // 3, sheet.runs),
+        learners=max(fit.rehearsed // 3, sheet.runs),
         random=random,
         real_share=1,
     )
@@ -183,6 +225,11 @@ def _supported_cap(
         raise UnsupportedError(
             f"it has {sheet.runs} learner(s). A rule needs at least {fewest}, and is shortest "
             "with several hundred"
+        )
+    if (answers := sheet.correct[sheet.answered]).all() or not answers.any():
+        raise UnsupportedError(
+            f"every answer is {'right' if answers[0] else 'wrong'}, so nothing tells learners "
+            "apart. Check which column was read as correct"
         )
     advised = -(-_ADVISED_RAN_ON * logged_learners // sheet.runs)
     advice = f"{advised} learners, chosen at random, run to the cap of {cap} questions"

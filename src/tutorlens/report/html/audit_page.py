@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tutorlens.auditing.result import AuditResult
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.checking import CheckResult, check
+from tutorlens.log.exploring import Description, describe
 from tutorlens.report.advice import advise, mastery_commands
 from tutorlens.report.html import lifts, source
 from tutorlens.report.html.checks import checks
@@ -22,7 +22,7 @@ def audit_files(
     result: AuditResult, log: AnswerLog | None, *, about: str = "", first: Sequence[Section] = ()
 ) -> Files:
     result = _without_learner_ids(result, log)
-    checked = None if log is None else check(log)
+    checked = None if log is None else describe(log)
     page = answer_page(result, log, checked)
     sections = [*first, *page.sections]
     if result.topics:
@@ -38,7 +38,7 @@ def audit_files(
 
 
 def answer_page(
-    result: AuditResult, log: AnswerLog | None = None, checked: CheckResult | None = None
+    result: AuditResult, log: AnswerLog | None = None, checked: Description | None = None
 ) -> Page:
     """The advice and the findings, without the checks."""
     advice, sections, commands = advise(result), [], []

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tutorlens.log.checking import CheckResult
+from tutorlens.log.exploring import Description
 from tutorlens.report.blocks import Heading, Table
 from tutorlens.report.html import plots
 from tutorlens.report.html.checks import MOST_PLOTTED, long_table
@@ -13,7 +13,7 @@ _MOST_DOTS, _MOST_CELL_ROWS, _MOST_DIRECTIONS = 400, 12, 6
 _PAPER_TABLES = {"Item difficulty": "E1", "Response time": "E2", "Answers per learner": "E3"}
 
 
-def exploring(checked: CheckResult) -> Section:
+def exploring(checked: Description) -> Section:
     pieces: list[Piece] = []
     for block in exploring_blocks(checked):
         if isinstance(block, Heading):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.checking import check
+from tutorlens.log.exploring import describe
 from tutorlens.mastery.comparison.labels import SOURCES
 from tutorlens.mastery.comparison.result import CompareResult, Row
 from tutorlens.mastery.rates import error_interval
@@ -40,7 +40,7 @@ _RULES = {
 def mastery_files(result: CompareResult, log: AnswerLog | None, *, about: str = "") -> Files:
     page = answer_page(result, log)
     settings = {**result.standard.model_dump(), **result.protocol}
-    checked = None if log is None else check(log)
+    checked = None if log is None else describe(log)
     read = source.provenance(result.log, result.notes, settings, log, checked)
     document = as_document(
         replace(page, title=page.title + about, sections=[*page.sections, _settings(result), read])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.checking import CheckResult
+from tutorlens.log.exploring import Description
 from tutorlens.report.blocks import Heading, Table
 from tutorlens.report.html.pieces import Piece, Section
 from tutorlens.report.views.check import reading_blocks
@@ -19,7 +19,7 @@ def provenance(
     notes: tuple[str, ...],
     settings: Mapping[str, Any],
     log: AnswerLog | None,
-    checked: CheckResult | None,
+    checked: Description | None,
 ) -> Section:
     pieces: list[Piece] = []
     if checked:

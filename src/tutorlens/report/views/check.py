@@ -1,16 +1,20 @@
 """What `check` shows."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
-from tutorlens.log.checking import CheckResult
+from tutorlens.log.exploring import Description
 from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.report.wording import counted
+
+if TYPE_CHECKING:
+    from tutorlens.checking import CheckResult
 
 _MOST_TOPICS = 10
 _SPREAD = {"q1": "Lower quartile", "median": "Median", "q3": "Upper quartile"}
 
 
-def blocks(result: CheckResult) -> Iterator[Block]:
+def blocks(result: "CheckResult") -> Iterator[Block]:
     yield from reading_blocks(result)
     yield Heading("What this log can answer")
     for question in result.questions:
@@ -21,7 +25,7 @@ def blocks(result: CheckResult) -> Iterator[Block]:
     yield from exploring_blocks(result)
 
 
-def reading_blocks(result: CheckResult) -> Iterator[Block]:
+def reading_blocks(result: Description) -> Iterator[Block]:
     """What was read and dropped."""
     log, origin = result.log, result.origin
     yield Heading("What was read")
@@ -53,7 +57,7 @@ def reading_blocks(result: CheckResult) -> Iterator[Block]:
     yield from (f"Warning: {warning}" for warning in result.warnings)
 
 
-def exploring_blocks(result: CheckResult) -> Iterator[Block]:
+def exploring_blocks(result: Description) -> Iterator[Block]:
     """The audit paper's exploratory tables, for the largest topics."""
     topics = result.tables["topics"]["topic"]
     shown = {None, *topics.head(_MOST_TOPICS)}

@@ -7,10 +7,20 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tutorlens import check, read_log
+from tutorlens import InputError, check, read_log
+from tutorlens.cli import app
 from tutorlens.cli import check as check_command
 from tutorlens.cli.log_options import LogSource, reads_log
 from tutorlens.log.order import fixed_order
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return save
 
 
 def log_of(sequences, accuracy=0.6, **columns):
@@ -81,26 +91,58 @@ def test_the_tables_agree_with_pandas():
     assert "pupil" not in result.to_json() + repr(result)
 
 
-@pytest.mark.parametrize(
-    ("frame", "answerable"),
-    [
-        (log_of(drawn(), response_time=4), [True, True, True, True]),
-        (log_of([np.roll(EXAM, n).tolist() for n in range(60)]), [True, False, True, False]),
-        (log_of([EXAM] * 60, response_time=4), [False, False, True, True]),
-        (log_of([[1] * 9] * 60), [False, False, True, False]),
-        (log_of(drawn(learners=1)), [False] * 4),
-        (log_of([[1]]), [False] * 4),
-        (log_of(drawn(), accuracy=1), [False] * 4),
-        (log_of(drawn(), role=pl.lit("test")), [False] * 4),
-        (log_of(drawn(), role=pl.lit("study"), response_time=4), [False] * 4),
-    ],
-)
-def test_which_questions_a_log_can_answer(frame, answerable):
-    result = check(frame)
-    questions = json.loads(result.to_json())["questions"]
-    assert [question["answerable"] for question in questions] == answerable
-    assert all(question["command"] or question["reason"] for question in questions)
+def varied(sequences, low=0.3, high=1.0, **columns):
+    """Learners whose accuracies range from `low` to `high`."""
+    frame, chance = log_of(sequences, **columns), np.random.default_rng(4)
+    level = np.repeat(chance.uniform(low, high, len(sequences)), list(map(len, sequences)))
+    return frame.with_columns(correct=chance.random(frame.height) < level)
+
+
+SECONDS = pl.Series(np.random.default_rng(5).lognormal(1, 0.5, 1200))
+STREAK = pl.col("correct").cast(int).rolling_sum(3).shift().fill_null(0).cum_max().over("learner")
+LOGS = {
+    "rich": (varied(drawn(), response_time=SECONDS), "YYYY"),
+    "no item returns": (varied([np.roll(EXAM, n).tolist() for n in range(60)]), "YNYN"),
+    "exam": (varied([EXAM[:20]] * 60, response_time=SECONDS), "NNYY"),
+    "nobody near the usual standard": (varied(drawn(200, 40), 0.05, 0.4), "YYYN"),
+    "cut by a streak": (varied(drawn(200, 40), 0.6).filter(STREAK < 3), "YYNN"),
+    "two answers each": (varied(drawn(200, 2, 30)), "YNNN"),
+    "tiny topics": (varied(drawn(), topic=pl.int_range(1200) // 40), "NNNN"),
+    "rare items": (varied(drawn(items=600)), "NNYN"),
+    "one learner": (log_of(drawn(learners=1)), "NNNN"),
+    "one row": (log_of([[1]]), "NNNN"),
+    "all right": (log_of(drawn(), accuracy=1), "NNNN"),
+    "only tests": (log_of(drawn(), role=pl.lit("test")), "NNNN"),
+    "only study": (log_of(drawn(), role=pl.lit("study"), response_time=4), "NNNN"),
+}
+
+
+@pytest.mark.parametrize("kind", LOGS)
+def test_each_answer_is_what_the_command_does(kind, tmp_path, monkeypatch):
+    frame, expected = LOGS[kind]
+    monkeypatch.chdir(tmp_path)
+    frame.write_csv("log.csv")
+    result = check("log.csv")
+    assert "".join("NY"[one.answerable] for one in result.questions) == expected
     assert "nan" not in repr(result).lower().split()
+
+    def run(command):
+        words = [*shlex.split(command.replace(" -o report", ""))[1:], "--json"]
+        return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
+
+    for question in result.questions:
+        assert question.command or question.reason
+        if question.command and "audit" in question.command:
+            findings = run(question.command)["findings"]
+            assert findings
+            assert {one["reward"] for one in findings} >= set(question.command.split()[4::2]) - {
+                "report"
+            }
+        elif question.command:
+            assert run(question.command)["topics"]
+        elif question.name == "mastery_by_accuracy":
+            with pytest.raises(InputError):
+                run("tutorlens mastery fit log.csv")
 
 
 def test_unmarked_study_trials_are_warned_of():
