@@ -14,7 +14,8 @@ class Result(ABC):
     """Base of the results. Each is a `@dataclass(frozen=True, repr=False)`."""
 
     view: str
-    """The module of `tutorlens.report.views` that shows this kind of result."""
+    """The module of `tutorlens.report.views` that shows this kind of result, by its `blocks` or,
+    as `module:function`, by another function."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:

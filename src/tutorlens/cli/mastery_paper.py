@@ -133,7 +133,8 @@ def reproduce(
 ) -> None:
     """Repeat the paper's three experiments, and draw its two figures."""
     from tutorlens import mastery
-    from tutorlens.report.paper_figures import save_figures
+    from tutorlens.report.plots import as_png
+    from tutorlens.report.views.paper import figures
 
     # Opened first, so that a folder that cannot be written is refused before the long run.
     with whole_file(output / "reproduction.json") as draft, progress_line() as progress:
@@ -147,7 +148,9 @@ def reproduce(
             progress=progress,
         )
         draft.write_text(result.to_json(), encoding="utf-8")
-        save_figures(result, output)
+    for name, figure in figures(result).items():
+        with whole_file(output / f"{name}.png") as draft:
+            draft.write_bytes(as_png(figure))
     show(result, as_json=as_json)
     typer.echo(f"Wrote the two figures and reproduction.json in {output}.", err=True)
 

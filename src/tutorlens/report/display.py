@@ -22,11 +22,11 @@ _UNBROKEN_SPACE = "\ue000"  # Rich breaks lines at every real kind of space.
 
 
 def _view_of(result: Result) -> ModuleType:
-    return importlib.import_module(f"tutorlens.report.views.{result.view}")
+    return importlib.import_module(f"tutorlens.report.views.{result.view.partition(':')[0]}")
 
 
 def blocks_of(result: Result) -> Iterable[Block]:
-    return _view_of(result).blocks(result)
+    return getattr(_view_of(result), result.view.partition(":")[2] or "blocks")(result)
 
 
 def printable(text: str) -> str:

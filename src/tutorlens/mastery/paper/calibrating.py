@@ -25,7 +25,7 @@ _FEWEST_MASTERS = 10
 
 @dataclass(frozen=True, repr=False)
 class Calibration(Result):
-    view = "paper_calibration"
+    view = "paper:calibration_blocks"
 
     log: dict[str, Any]
     masters: int

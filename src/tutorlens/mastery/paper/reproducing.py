@@ -56,7 +56,7 @@ class Gap:
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
-    view = "paper_reproduction"
+    view = "paper:reproduction_blocks"
 
     problem: Problem
     episodes: int

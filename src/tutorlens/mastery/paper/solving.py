@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Solution(Result):
     """The value is worked out at once; the rule and its error rates when first asked for."""
 
-    view = "paper_solution"
+    view = "paper:solution_blocks"
 
     solver: Literal["exact", "td"]
     prior: Belief

@@ -4,11 +4,11 @@ from functools import cache
 from importlib.resources import files
 
 import jinja2
-import vl_convert
 from markupsafe import Markup
 
 from tutorlens.report.display import printable
 from tutorlens.report.html.pieces import Page, Plot
+from tutorlens.report.plots import as_svg
 
 
 def as_document(page: Page) -> str:
@@ -21,7 +21,7 @@ def as_fragment(page: Page) -> str:
 
 
 def _svg(plot: Plot) -> Markup:
-    return Markup(vl_convert.vegalite_to_svg(dict(plot.spec)))
+    return Markup(as_svg(plot.spec))
 
 
 @cache

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.tally import EXPERT_FROM, NOVICE_BELOW
+from tutorlens.report import plots
 from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html import plots
 from tutorlens.report.html.checks import MOST_PLOTTED, MOST_ROWS, long_table
 from tutorlens.report.html.lifts import first_series
 from tutorlens.report.html.pieces import (

@@ -3,8 +3,8 @@
 import polars as pl
 
 from tutorlens.log.exploring import Description
+from tutorlens.report import plots
 from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html import plots
 from tutorlens.report.html.checks import MOST_PLOTTED, long_table
 from tutorlens.report.html.pieces import Charts, Piece, Plot, Section, Shades
 from tutorlens.report.views.check import exploring_blocks

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
+from tutorlens.report import plots
 from tutorlens.report.advice import LEARNING
 from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html import plots
 from tutorlens.report.html.pieces import (
     Charts,
     Folded,

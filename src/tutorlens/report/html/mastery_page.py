@@ -8,9 +8,10 @@ from tutorlens.log.exploring import describe
 from tutorlens.mastery.comparison.labels import SOURCES
 from tutorlens.mastery.comparison.result import CompareResult, Row
 from tutorlens.mastery.rates import error_interval
+from tutorlens.report import plots
 from tutorlens.report.advice import Advice
 from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html import plots, source
+from tutorlens.report.html import source
 from tutorlens.report.html.drawing import as_document
 from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Charts, Folded, Page, Piece, Plot, Section

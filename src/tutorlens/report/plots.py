@@ -1,11 +1,37 @@
-"""Vega-Lite specifications. They are plain dictionaries, since building Altair's objects for a
-page of charts takes longer than drawing them. Names from a log never go in: the renderer aborts on
-text that XML cannot hold."""
+"""Charts, as Vega-Lite specifications in plain dictionaries. Names from a log never go in: the
+renderer aborts on text that XML cannot hold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tutorlens.report.theme import COLOURS, CONFIG, MUTED
+INK, MUTED, GRID = "#1c2430", "#5a6573", "#e6e9ee"
+# Okabe and Ito's, which colour-blind readers tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#4a4a4a", "#56b4e9", "#8c6d31")
+SHAPES = (
+    "circle", "square", "triangle-up", "diamond",
+    "triangle-down", "cross", "triangle-left", "triangle-right",
+)  # fmt: skip
+
+CONFIG: dict[str, Any] = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "view": {"stroke": None},
+    "range": {"category": list(COLOURS), "symbol": list(SHAPES)},
+    "mark": {"color": COLOURS[0]},
+    "axis": {
+        "domain": False,
+        "ticks": False,
+        "tickCount": 5,
+        "gridColor": GRID,
+        "labelColor": MUTED,
+        "labelFontSize": 12,
+        "labelPadding": 6,
+        "titleColor": MUTED,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+    },
+    "legend": {"labelColor": INK, "labelFontSize": 12, "symbolOpacity": 1},
+}
 
 Rows = Sequence[Mapping[str, Any]]
 Spec = dict[str, Any]
@@ -43,12 +69,12 @@ def lines(
     """
     colour, shape = _series(rows, series)
     layers = [
-        _layer("line", {"x": x, "y": y, **colour}, strokeWidth=2),
-        _layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=45, opacity=1),
+        layer("line", {"x": x, "y": y, **colour}, strokeWidth=2),
+        layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=45, opacity=1),
     ]
     if "low" in rows[0]:
         band = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, **colour}
-        layers.insert(0, _layer("area", band, opacity=0.1 if colour else 0.16))
+        layers.insert(0, layer("area", band, opacity=0.1 if colour else 0.16))
     return _plot(rows, layers if level is None else [_rule("y", level), *layers], small)
 
 
@@ -60,14 +86,14 @@ def crosses(rows: Rows, x: Spec, y: Spec) -> Spec:
     layers = [
         _rule("x", 0),
         _rule("y", 0),
-        *(_layer("rule", arm, strokeWidth=1.5, opacity=0.8) for arm in (across, upward)),
-        _layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=110, opacity=1),
+        *(layer("rule", arm, strokeWidth=1.5, opacity=0.8) for arm in (across, upward)),
+        layer("point", {"x": x, "y": y, **colour, **shape}, filled=True, size=110, opacity=1),
     ]
     return _plot(rows, layers, small=False)
 
 
 def dots(rows: Rows, x: Spec, y: Spec) -> Spec:
-    return _plot(rows, [_layer("circle", {"x": x, "y": y}, size=30, opacity=0.55)], small=True)
+    return _plot(rows, [layer("circle", {"x": x, "y": y}, size=30, opacity=0.55)], small=True)
 
 
 def pairs(rows: Rows, x: Spec) -> Spec:
@@ -75,8 +101,8 @@ def pairs(rows: Rows, x: Spec) -> Spec:
     colour, shape = _series(rows)
     place = {"x": x, "y": {"field": "y", "type": "nominal", "title": None, "sort": None}}
     layers = [
-        _layer("line", place | {"detail": {"field": "y"}}, color=MUTED, strokeWidth=1),
-        _layer("point", place | colour | shape, filled=False, size=55, opacity=1),
+        layer("line", place | {"detail": {"field": "y"}}, color=MUTED, strokeWidth=1),
+        layer("point", place | colour | shape, filled=False, size=55, opacity=1),
     ]
     return _plot(rows, layers, small=True)
 
@@ -91,12 +117,12 @@ def _series(rows: Rows, every: Sequence[str] = ()) -> tuple[Spec, Spec]:
     return {"color": series}, {"shape": series}
 
 
-def _layer(mark: str, encoding: Spec, **look: Any) -> Spec:
+def layer(mark: str, encoding: Spec, **look: Any) -> Spec:
     return {"mark": {"type": mark, "aria": False, **look}, "encoding": encoding}
 
 
 def _rule(channel: str, level: float) -> Spec:
-    rule = _layer("rule", {channel: {"datum": level, "type": "quantitative"}}, color=MUTED)
+    rule = layer("rule", {channel: {"datum": level, "type": "quantitative"}}, color=MUTED)
     return rule | {"data": {"values": [{}]}}
 
 
@@ -107,5 +133,16 @@ def _plot(rows: Rows, layers: list[Spec], small: bool) -> Spec:
         "width": 320 if small else 400,
         "height": 150 if small else 230,
         "autosize": {"type": "fit-x", "contains": "padding"},
-        "config": CONFIG,
     }
+
+
+def as_svg(spec: Mapping[str, Any]) -> str:
+    import vl_convert
+
+    return vl_convert.vegalite_to_svg({**spec, "config": CONFIG})
+
+
+def as_png(spec: Mapping[str, Any]) -> bytes:
+    import vl_convert
+
+    return vl_convert.vegalite_to_png({**spec, "config": CONFIG}, scale=2)
