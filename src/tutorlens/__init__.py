@@ -1,18 +1,33 @@
 """Audit an adaptive tutor's choices and decide mastery, from its answer log."""
 
+from typing import TYPE_CHECKING
+
 from tutorlens.exports import lazy_exports
 
-_MODULES = {
-    "AnswerLog": ".log.answer_log",
-    "AuditResult": ".auditing.result",
-    "InputError": ".errors",
-    "audit": ".auditing.pipeline",
-    "check": ".checking",
-    "demo": ".demonstration",
-    "mastery": ".mastery",
-    "read_log": ".log.reading",
-    "simulate": ".simulation.simulator",
-    "write_report": ".report.html.writing",
-}
-__all__ = list(_MODULES)
-__getattr__ = lazy_exports(__name__, _MODULES)
+if TYPE_CHECKING:
+    from tutorlens import mastery as mastery
+    from tutorlens.auditing.pipeline import audit as audit
+    from tutorlens.auditing.result import AuditResult as AuditResult
+    from tutorlens.checking import check as check
+    from tutorlens.demonstration import demo as demo
+    from tutorlens.errors import InputError as InputError
+    from tutorlens.log.answer_log import AnswerLog as AnswerLog
+    from tutorlens.log.reading import read_log as read_log
+    from tutorlens.report.html.writing import write_report as write_report
+    from tutorlens.simulation.simulator import simulate as simulate
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "AnswerLog": ".log.answer_log",
+            "AuditResult": ".auditing.result",
+            "InputError": ".errors",
+            "audit": ".auditing.pipeline",
+            "check": ".checking",
+            "demo": ".demonstration",
+            "mastery": ".mastery",
+            "read_log": ".log.reading",
+            "simulate": ".simulation.simulator",
+            "write_report": ".report.html.writing",
+        },
+    )

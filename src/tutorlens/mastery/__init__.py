@@ -1,17 +1,31 @@
 """When a learner has answered enough: models, solvers, rules and their comparison."""
 
+from typing import TYPE_CHECKING
+
 from tutorlens.exports import lazy_exports
 
-_MODULES = {
-    "Rule": ".rule",
-    "State": ".state",
-    "apply": ".applying",
-    "calibrate": ".paper.calibrating",
-    "compare": ".comparison.comparing",
-    "fit": ".default.fitting",
-    "load_rule": ".rule_file",
-    "reproduce": ".paper.reproducing",
-    "solve": ".paper.solving",
-}
-__all__ = list(_MODULES)
-__getattr__ = lazy_exports(__name__, _MODULES)
+if TYPE_CHECKING:
+    from tutorlens.mastery.applying import apply as apply
+    from tutorlens.mastery.comparison.comparing import compare as compare
+    from tutorlens.mastery.default.fitting import fit as fit
+    from tutorlens.mastery.paper.calibrating import calibrate as calibrate
+    from tutorlens.mastery.paper.reproducing import reproduce as reproduce
+    from tutorlens.mastery.paper.solving import solve as solve
+    from tutorlens.mastery.rule import Rule as Rule
+    from tutorlens.mastery.rule_file import load_rule as load_rule
+    from tutorlens.mastery.state import State as State
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "Rule": ".rule",
+            "State": ".state",
+            "apply": ".applying",
+            "calibrate": ".paper.calibrating",
+            "compare": ".comparison.comparing",
+            "fit": ".default.fitting",
+            "load_rule": ".rule_file",
+            "reproduce": ".paper.reproducing",
+            "solve": ".paper.solving",
+        },
+    )
