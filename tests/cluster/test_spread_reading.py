@@ -62,6 +62,16 @@ READABLE = {
     "times are missing": {"time": pl.when(~ONE & (PLACE % 7 > 0)).then(TIME)},
     "milliseconds, and an unset clock": {"time": pl.when(ONE).then(PLACE).otherwise(TIME * 1e3)},
     "a clock from zero": {"time": PLACE * 3},
+    "one learner's clock moves": {"time": pl.when(ONE).then(PLACE * 3).otherwise(0)},
+    "no clock moves": {"time": pl.lit(0)},
+    "a count through the log": {"time": PLACE},
+    "a clock that restarts": {"time": PLACE % 200 * 3},
+    "a clock for each session": {"time": PLACE % 200 * 3, "session": PLACE // 200},
+    "dates beside minutes": {"time": PLACE / 7, "epoch": TIME},
+    "named topics": {"topic_name": pl.when(ONE).then(pl.col("topic") + " of Europe")},
+    "one learner's topic is in capitals": {
+        "topic": pl.when(ONE).then(pl.lit("LAKES")).otherwise("topic")
+    },
     "one date shows the order": {
         "time": pl.when(PLACE == 9).then(pl.lit("13/01/2024 10:00:01"))
         .otherwise(DATE.dt.strftime("%d/%m/%Y %T"))

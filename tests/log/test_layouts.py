@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 
 from tutorlens import InputError, read_log
@@ -253,3 +254,147 @@ def test_xapi(write, saved):
     ]
     assert log.names("topic") == ["http://example.org/quiz"]
     assert log.dropped == {"not an answer": 2, "repeated row": 1, "voided": 1}
+
+
+ANN, RIGHT = {"mbox": "mailto:ann@example.org"}, {"success": True}
+
+
+def under(answer, *parents, **context):
+    activities = {"parent": [{"id": parent} for parent in parents], **context.pop("also", {})}
+    return answer | {"context": {"contextActivities": activities, **context}}
+
+
+def test_xapi_from_moodle_in_learning_locker(saved):
+    answers = [under(statement(n, ANN, RIGHT), f"attempt.php?attempt={n}", "quiz") for n in (1, 2)]
+    wrapped = [{"_id": "x", "statement": one} for one in answers]
+    assert table(read_log(saved(json.dumps(wrapped))), "topic") == [("quiz",)] * 2
+
+
+def test_xapi_from_open_edx_counts_the_parts_of_a_problem(saved):
+    within = {"statement": {"id": "id-1"}, "also": {"grouping": [{"id": "course"}]}}
+    answers = [
+        under(statement(1, ANN, {"success": False}, "evaluated", "p"), "course"),
+        under(statement(2, ANN, RIGHT, "evaluated", "p1"), "p", **within),
+        under(statement(3, ANN, {"success": False}, "evaluated", "p2"), "p", **within),
+        under(statement(4, ANN, RIGHT, "evaluated", "q"), "course"),
+    ]
+    log = read_log(saved(json.dumps(answers)), topic="course")
+    assert table(log, "item", "correct") == [("p1", True), ("p2", False), ("q", True)]
+
+
+def test_xapi_from_h5p_has_retries_and_lacks_parents(saved):
+    answers = [
+        statement(1, ANN, RIGHT | {"duration": "PT10S"}),
+        statement(2, ANN, RIGHT | {"duration": "PT70S"}),
+        under(statement(5, ANN, RIGHT | {"duration": "PT80S"})),
+    ]
+    log = read_log(saved(json.dumps(answers)))
+    assert log.answers["response_time"].to_list() == [10, 60, 80]
+    assert (log.answers["topic"][-1], log.dropped) == ("(no topic)", {})
+
+
+def test_progsnap2_counts_a_submission_and_its_run_once(saved):
+    log = read_log(
+        saved(
+            "EventID,Order,SubjectID,EventType,ProblemID,AssignmentID,Score,ParentEventID\n"
+            "1,1,s,Submit,p,A,0,\n2,2,s,Run.Program,p,A,0,1\n"
+            "3,3,s,Submit,p,,,\n4,4,s,Run.Program,p,,1,3\n"
+        )
+    )
+    assert table(log, "row", "correct") == [(0, False), (3, True)]
+    assert log.dropped == {"no answer": 1, "repeated row": 1}
+
+
+def steps(**columns):
+    count = len(next(iter(columns.values())))
+    usual = {
+        "Row": range(count),
+        "Anon Student Id": "s",
+        "Problem Name": [f"P{row}" for row in range(count)],
+        "Step Name": "a",
+        "Step Start Time": [f"2015-11-04 12:00:{row:02}" for row in range(count)],
+        "First Attempt": "correct",
+    }
+    return pl.DataFrame(usual | columns)
+
+
+@pytest.mark.parametrize("transactions", [False, True])
+def test_datashop_repeats_rows_for_samples_and_skills(transactions):
+    once = steps(**{"First Attempt": ["correct", "incorrect"], "KC (M)": "add"})
+    carry = once[0].with_columns(pl.lit("carry").alias("KC (M)"))
+    frame = pl.concat([once, carry, once, carry]).with_columns(Row=pl.int_range(6))
+    if transactions:
+        frame = frame.rename({"First Attempt": "Outcome", "Step Start Time": "Time"})
+        frame = frame.with_columns(pl.lit(1).alias("Attempt At Step"))
+    log = read_log(frame)
+    assert table(log, "topic", "copy") == [("add", False), ("carry", True), ("add", False)]
+    summary = log.summary()
+    assert (summary["rows"], summary["accuracy"], log.dropped) == (2, 0.5, {"repeated row": 4})
+
+
+def test_datashop_takes_the_model_that_groups_items_and_covers_the_rows():
+    models = {
+        "KC (Each)": list("abcdefgh"),
+        "KC (One)": "all",
+        "KC (Few)": ["x", "x", "y", *"....."],
+        "KC (Good)": list("xxxxyyyy"),
+    }
+    assert read_log(steps(**models)).origin.columns["topic"] == "KC (Good)"
+
+
+def test_datashop_levels_mark_tests_where_practice_is_left():
+    frame = steps(**{"Level (Unit)": ["Pretest", "Testing ideas", "Unit 2 Post-test"]})
+    assert read_log(frame).answers["role"].to_list() == ["test", "practice", "test"]
+    for log in (read_log(frame, columns={"role": None}), read_log(frame[::2])):
+        assert set(log.answers["role"]) == {"practice"}
+
+
+def test_datashop_with_milliseconds_called_seconds():
+    frame = steps(**{"Step Duration (sec)": [4000, 2500]})
+    with pytest.raises(InputError, match="--response-unit ms"):
+        read_log(frame)
+    assert read_log(frame, response_unit="ms").answers["response_time"].to_list() == [4, 2.5]
+
+
+def test_assistments_tests_and_open_responses(saved):
+    log = read_log(
+        saved(
+            "order_id,user_id,problem_id,original,correct,tutor_mode,answer_type,skill_id,skill_name\n"
+            "1,1,1,1,0,tutor,algebra,7,Mean\n2,1,2,1,1,tutor,open_response,7,Mean\n"
+            "3,1,3,1,1,test,algebra,7_8,Area\n"
+        )
+    )
+    assert table(log, "item", "role") == [("1", "practice"), ("3", "test"), ("3", "test")]
+    assert (log.dropped, log.topic_names) == ({"not an answer": 1}, {"7": "Mean"})
+
+
+def test_ednet_stamps_the_answer_to_a_bundle(saved):
+    saved("question_id,correct_answer,part\nq1,a,1\nq2,a,1\nq3,a,1\n", "questions.csv")
+    rows = "1446638400000,1,q1,a,5000\n1446638460000,2,q2,a,20000\n1446638460000,2,q3,a,20000\n"
+    log = read_log(saved(f"timestamp,solving_id,question_id,user_answer,elapsed_time\n{rows}"))
+    assert (log.answers["time"] - NOON).to_list() == [-5, 20, 40]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "timestamp,user_id,content_id,content_type_id,answered_correctly\n"
+            "0,1,a,0,1\n900,1,talk,1,-1\n56000,1,b,0,0\n",
+            [("a", True, 0), ("b", False, 56)],
+        ),
+        (
+            "user_id,exercise,problem_number,time_done,time_taken,correct\n"
+            "1,b,2,1446638430000000,4,true\n1,a,1,1446638409000000,9,false\n",
+            [("a", False, NOON), ("b", True, NOON + 26)],
+        ),
+        (
+            "card_id,review_time,review_rating,review_duration\n"
+            "a,1446638402000,1,2000\nb,1446638403000,0,0\nc,1446638409000,2,3000\n",
+            [("a", False, NOON), ("c", True, NOON + 6)],
+        ),
+    ],
+    ids=["riiid", "junyi", "fsrs"],
+)
+def test_other_exports(text, expected, saved):
+    assert table(read_log(saved(text)), "item", "correct", "time") == expected

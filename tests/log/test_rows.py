@@ -123,7 +123,9 @@ def test_shuffled_rows_match_a_plain_sort_and_all_are_accounted_for(answers, cha
     chance.shuffle(rows)
     frame = pl.DataFrame(rows, ["learner", "item", "correct", "time", "id"], orient="row")
     log = read_log(frame, time_unit="s")
-    assert log.answers.select(frame.columns[:4]).rows() == [row[:4] for row in expected]
+    assert log.answers.select(frame.columns[:3]).rows() == [row[:3] for row in expected]
+    if len({(row[0], row[3]) for row in expected}) > len({row[0] for row in expected}):
+        assert log.answers["time"].to_list() == [row[3] for row in expected]
     assert [rows[row] for row in log.answers["row"]] == expected
     assert log.summary()["rows"] + sum(log.dropped.values()) == len(rows)
 

@@ -20,7 +20,7 @@ TEXT = {
         "|", ", "
     ),
     "lone quotation mark": lambda f: (
-        f.with_columns(note=pl.lit("5@ disk")).write_csv().replace("@", '"', 3)
+        f.with_columns(note=pl.lit("5@ disk")).write_csv(separator=";").replace("@", '"', 3)
     ),
     "decomposed accents": lambda f: f.write_csv().replace("ë", "e\u0308"),
     "shuffled": lambda f: f.sample(fraction=1, shuffle=True, seed=1).write_csv(),

@@ -67,7 +67,7 @@ def _source(
         str | None, _choice("ORDER", "For 01/02/03: day-first, month-first or year-first.")
     ] = None,
     time_unit: Annotated[
-        str | None, _choice("s|ms|us|ns|days", "The unit of times that are bare numbers.")
+        str | None, _choice("s|ms|us|ns|min|days", "The unit of times that are bare numbers.")
     ] = None,
     decimal: Annotated[str | None, _choice("point|comma", "The decimal mark.")] = None,
     encoding: Annotated[str | None, _choice("NAME", "For text that is not UTF-8: cp1252.")] = None,

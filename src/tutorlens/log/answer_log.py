@@ -62,6 +62,8 @@ class AnswerLog:
     dropped: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     origin: Origin = field(default_factory=Origin)
+    topic_names: Mapping[str, str] = field(default_factory=dict)
+    """For display, where the log names its topics' ids."""
 
     def __repr__(self) -> str:
         counts = self.summary()
@@ -137,4 +139,5 @@ class AnswerLog:
             "accuracy": right / asked if asked else None,
             "median_response_time": median,
             "dropped": dict(self.dropped),
+            **({"topic_names": dict(self.topic_names)} if self.topic_names else {}),
         }

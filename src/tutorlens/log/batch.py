@@ -35,12 +35,14 @@ class Tally:
     seen: dict[str, set[str]] = field(default_factory=dict)
     """Some values of the columns that select rows, with all those that were asked for."""
     voided: set[str] = field(default_factory=set)
+    topic_names: set[tuple[str, str]] = field(default_factory=set)
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
         self.dropped += other.dropped
         self.noted += other.noted
         self.voided |= other.voided
+        self.topic_names |= other.topic_names
         for column, some in other.seen.items():
             self.seen.setdefault(column, set()).update(some)
 

@@ -21,19 +21,23 @@ from tutorlens.log.whole import Whole
 _COARSE_TIES = 0.2
 """A clock that gives this share of different answers the same time cannot tell them apart."""
 
+_TIED = "share their time with another answer, and keep the file's order"
+_UNTIMED = "have no time, and take that of the answer before"
+
 Listing = Literal["oldest first", "newest first", "mixed"]
 Columns = dict[str, pl.Series]
 """A table that is rearranged column by column, so that memory never holds it twice."""
 
 
-def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> Columns:
-    """Sort and clean `columns` in place. Labels become enums."""
+def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole, *, clocked: bool) -> Columns:
+    """Sort and clean `columns` in place, into enums. Unless `clocked`, `time` only sorts."""
     _keep(columns, columns["topic"].is_not_null(), tally, "no topic")
+    if "parent" in columns:
+        _unnest(columns, tally, plan)
     if "answer_id" in columns:
         voided = columns["answer_id"].is_in(list(tally.voided)).fill_null(False)
         _keep(columns, ~voided, tally, "voided")
-        first = _select(columns, pl.struct("learner", "answer_id").is_first_distinct())
-        _keep(columns, columns.pop("answer_id").is_null() | first, tally, "repeated row")
+        _merge_repeats(columns, tally, plan)
     columns["learner"] = as_enum(columns["learner"])
     _take(columns, _by_learner(columns["learner"].to_physical().to_numpy()))
     numbered = "order" in columns and not whole.pooled(columns["order"].has_nulls(), any)
@@ -43,13 +47,13 @@ def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> Column
         _keep(columns, columns["order"].is_not_null(), tally, "no time")
     if clock := next((name for name in ("time", "order") if name in columns), None):
         _settle_ties(columns, clock, tally, plan, whole, _sort_by_clock(columns, clock, whole))
+    if not clocked:
+        del columns["time"], tally.noted[_TIED], tally.noted[_UNTIMED]
     _mark_copies(columns, tally, plan, whole)
     if "unanswered" in columns:
         _mark_first_showings(columns, tally)
     if plan.stamps_answer and "time" in columns and "response_time" in columns:
-        shown = pl.col("time") - pl.col("response_time").fill_null(0)
-        # Rounded stamps can put a question before the one that it followed.
-        columns["time"] = _select(columns, shown.cum_max().over("learner"))
+        _time_the_questions(columns, tally, plan)
     columns.pop("order", None)
     for name, column in columns.items():
         if name.startswith(EXTRA):
@@ -98,6 +102,67 @@ def _keep(columns: Columns, rows: pl.Series, tally: Tally, reason: str) -> None:
         tally.dropped[reason] += len(lost) - partly.n_unique()
 
 
+def note_rows(columns: Columns, rows: pl.Series, tally: Tally, what: str) -> None:
+    """Count rows of the input, each of which may be here once for each of its topics."""
+    tally.noted[what] += columns["row"].filter(rows).n_unique()
+
+
+def _unnest(columns: Columns, tally: Tally, plan: Plan) -> None:
+    """Where a whole and its parts both carry the score, only one of them is the answer."""
+    parent = pl.col("parent")
+    if plan.layout.nesting == "keep parts":
+        own, others = (
+            pl.col("item").cast(pl.String),
+            parent.filter(parent != pl.col("item").cast(pl.String)),
+        )
+    else:
+        own, others = parent, pl.col("answer_id") if "answer_id" in columns else parent.head(0)
+    doubled = _select(columns, own.is_in(others.implode()).over("learner").fill_null(False))
+    _keep(columns, ~doubled, tally, "repeated row")
+    del columns["parent"]
+
+
+def _merge_repeats(columns: Columns, tally: Tally, plan: Plan) -> None:
+    """The rows of one answer become its first row, once in each of their topics."""
+    # DataShop has no ids, and its stamps may be too coarse to tell two answers apart.
+    alike = ["correct", "response_time"] if plan.topic_separator else []
+    same = [name for name in ("learner", "item", "answer_id", *alike) if name in columns]
+    before = columns["row"].n_unique()
+    for name in columns.keys() & {"row", "order", "time"}:
+        first = (
+            pl.when(pl.col("answer_id").is_null()).then(name).otherwise(pl.first(name).over(same))
+        )
+        columns[name] = _select(columns, first)
+    del columns["answer_id"]
+    tally.dropped["repeated row"] += before - columns["row"].n_unique()
+    _keep(
+        columns,
+        _select(columns, pl.struct("row", "topic").is_first_distinct()),
+        tally,
+        "repeated row",
+    )
+
+
+def _time_the_questions(columns: Columns, tally: Tally, plan: Plan) -> None:
+    """From when each answer was given to when its question was shown."""
+    time, took = pl.col("time"), pl.col("response_time")
+    if plan.layout.running_durations:
+        # By its duration, such a retry began well before the last try had ended.
+        runs_on = (took > took.shift()) & (took > time.diff() + took.shift() / 2)
+        own = pl.when(runs_on).then(took.diff()).otherwise(took)
+        columns["response_time"] = _select(columns, own.over("learner", "item"))
+    took = took.fill_null(0)
+    if plan.layout.bundles and "order" in columns:
+        bundled = _select(columns, pl.len().over("learner", "order") > 1)
+        note_rows(
+            columns, bundled, tally, "were asked in a bundle, and have its mean response time"
+        )
+        took = took.cum_sum(reverse=True).over("learner", "order", "time")
+    columns["time"] = _select(columns, time - took)
+    # Rounded stamps can put a question before the one that it followed.
+    columns["time"] = _select(columns, time.cum_max().over("learner"))
+
+
 def _by_learner(codes: NDArray[np.unsignedinteger]) -> NDArray[np.uint32] | None:
     """A stable sort's places, or None if all is in order. Sorting packed numbers is fastest."""
     if np.all(codes[1:] >= codes[:-1]):
@@ -117,11 +182,9 @@ def _place_untimed(columns: Columns, tally: Tally, numbered: bool) -> None:
         placed = filled.over("learner", order_by="order")
     else:
         placed = pl.when((filled.diff() >= 0).all()).then(filled).otherwise(time).over("learner")
-    missing = columns["time"].null_count()
+    missing = columns["time"].is_null()
     columns["time"] = _select(columns, placed)
-    tally.noted["have no time, and take that of the answer before"] += (
-        missing - columns["time"].null_count()
-    )
+    note_rows(columns, missing & columns["time"].is_not_null(), tally, _UNTIMED)
     _keep(columns, columns["time"].is_not_null(), tally, "no time")
 
 
@@ -178,7 +241,9 @@ def _settle_ties(
             again &= pl.col("row").is_first_distinct()
         keys.append(pl.when(~again.any().over("tie")).then("order"))
     elif coarse and clock == "time":
-        tally.noted["share their time with another answer, and keep the file's order"] += different
+        tally.noted[_TIED] += ties.filter(pl.col("row").n_unique().over("tie") > 1)[
+            "row"
+        ].n_unique()
     if plan.layout.row_per_topic:
         ties = ties.with_columns(pl.col("topic").cast(pl.String))
         keys.append("topic")
@@ -214,8 +279,8 @@ def _mark_copies(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> No
             again &= pl.col(name) == pl.col(name).shift()
         if whole.pooled((copy := _select(columns, again)).any(), any):
             columns["copy"] = copy
-            first_of_several = ~copy & copy.shift(-1, fill_value=False)
-            tally.noted["count in more than one topic"] += int(first_of_several.sum())
+            several = copy | copy.shift(-1, fill_value=False)
+            note_rows(columns, several, tally, "count in more than one topic")
 
 
 def _mark_first_showings(columns: Columns, tally: Tally) -> None:
@@ -224,4 +289,4 @@ def _mark_first_showings(columns: Columns, tally: Tally) -> None:
     del columns["unanswered"]
     columns["role"] = _select(columns, pl.when(shown).then(pl.lit("study", ROLE)).otherwise("role"))
     columns["correct"] = blanked(columns["correct"], shown)
-    tally.noted["first showed an item with its answer, and count as study"] += int(shown.sum())
+    note_rows(columns, shown, tally, "first showed an item with its answer, and count as study")

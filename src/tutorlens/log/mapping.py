@@ -15,6 +15,8 @@ from tutorlens.log.recipes import FILE_NAME, SEVERAL, Recipe
 
 NEEDED = ("learner", "item", "correct")
 OURS = (*spellings.LABELS, *spellings.OTHERS)
+_AGAIN = r" #\d+$"
+"""Marks the later columns of one name."""
 
 
 class NotALog(InputError):
@@ -35,11 +37,14 @@ class Plan:
     stamps_answer: bool
     topic_separator: str | None
     notes: tuple[str, ...]
+    pass_score: float | None
+    tests: tuple[str, ...]
+    """The columns in which the layout marks tests."""
     likely_decimal: str | None = None
 
     def find(self, column: str) -> Recipe | None:
         """A column by its name in the input, or else by ours."""
-        return _resolve(column, self.header) or self.recipes.get(column)
+        return resolve(column, self.header) or self.recipes.get(column)
 
     def need(self, column: str, purpose: str) -> Recipe:
         if recipe := self.find(column):
@@ -50,7 +55,11 @@ class Plan:
         )
 
     def phases(self) -> list[str]:
-        return [column for column in self.header if key(column) in spellings.PHASES]
+        return [
+            column
+            for column in self.header
+            if key(column) in spellings.PHASES and column not in self.tests
+        ]
 
 
 def familiarity(options: ReadOptions) -> Callable[[Iterable[str]], int]:
@@ -99,9 +108,21 @@ def fits(layout: Layout, header: Sequence[str]) -> bool:
     return all(keys.intersection(map(key, sign.split("|"))) for sign in layout.recognise)
 
 
-def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOptions) -> Plan:
+def plan_for(
+    name: str,
+    header: Sequence[str],
+    layout: Layout,
+    options: ReadOptions,
+    by_value: Mapping[str, str],
+) -> Plan:
+    """`by_value` has the columns that the log's values chose, which outrank their names."""
     asked = _asked_for(name, header, options)
-    recipes = {ours: _resolve(source, header) for ours, source in layout.columns.items()}
+    recipes = {ours: resolve(source, header) for ours, source in layout.columns.items()}
+    for ours, column in by_value.items():
+        if column in header:
+            recipes[ours] = (
+                _with_namesakes(column, header) if ours == "topic" else resolve(column, header)
+            )
     usual = dict(recipes)
     recipes |= asked
     taken = {column for recipe in recipes.values() if recipe for column in recipe.columns()}
@@ -110,7 +131,10 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
     for ours in OURS:
         if recipes.get(ours) is None and ours not in asked:
             # Other columns of a known export mean what that export means by them.
-            found = _candidates(ours, free, exact=layout is not OWN and ours not in usual)
+            found = candidates(ours, free, exact=layout is not OWN and ours not in usual)
+            if ours == "item" and found and key(found[0]).endswith(spellings.POSITIONS):
+                named = [one for one in free if not key(one).endswith(spellings.POSITIONS)]
+                found = list(dict.fromkeys(candidates(ours, named) + found))
             if len(found) == 1:
                 recipes[ours] = Recipe("column", (found[0],))
             elif found and not ours.endswith("_rating"):
@@ -121,16 +145,32 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
     if layout is OWN and "time" in chosen:
         if "order" not in recipes and (breaker := _resolve_any(spellings.TIE_BREAKERS, free)):
             chosen["order"] = breaker
-        if (day := _resolve("date", free)) and day != chosen["time"]:
+        if (day := resolve("date", free)) and day != chosen["time"]:
             chosen["date"] = day
+        if sessions := [column for column in free if re.fullmatch(spellings.SESSION, key(column))]:
+            sessions.sort(key=lambda column: key(column).startswith("block"))
+            chosen["session"] = Recipe("join", tuple(sessions))
 
     def as_usual(ours: str) -> bool:
         return ours in chosen and chosen[ours] == usual.get(ours)
 
     def unit(ours: str, of_layout: str | None) -> str | None:
-        return of_layout if as_usual(ours) else _unit_in(str(chosen.get(ours, "")))
+        if layout is not OWN and as_usual(ours):
+            return of_layout
+        name = str(chosen.get(ours, ""))
+        in_minutes = ours == "time" and re.search(r"(^|[\W_])min(ute)?s?\W*$", name, re.I)
+        return "min" if in_minutes else _unit_in(name)
 
-    notes = _other_topics(layout.columns.get("topic"), header) if as_usual("topic") else ()
+    notes = _other_topics(layout, header, chosen["topic"]) if as_usual("topic") else ()
+    if as_usual("time") and layout is OWN:
+        passed_over = next(iter(candidates("time", free)), "time")
+        notes = (
+            f"Times come from {quoted(chosen['time'])}: {quoted(passed_over)} holds no dates.",
+        )
+    if not (as_usual("topic") and "topic_name" in layout.columns):
+        chosen.pop("topic_name", None)
+        if "topic" in chosen and (titles := _names_of(str(chosen["topic"]), free)):
+            chosen["topic_name"] = titles
     if layout is OWN and not {"time", "order"} & {*chosen, *asked}:
         notes = _unused_time(header, chosen)
     if not (as_usual("response_time") and as_usual("time")):
@@ -145,7 +185,22 @@ def plan_for(name: str, header: Sequence[str], layout: Layout, options: ReadOpti
         or key(str(chosen.get("time"))) in spellings.ANSWER_STAMPS.split(),
         layout.topic_separator if as_usual("topic") or layout.topic_separator == SEVERAL else None,
         notes,
+        layout.pass_score
+        if options.pass_score is None and as_usual("correct")
+        else options.pass_score,
+        tuple(
+            matching({"pattern": layout.tests}, header)
+            if layout.tests and "role" not in asked
+            else ()
+        ),
     )
+
+
+def _names_of(ids: str, header: Sequence[str]) -> Recipe | None:
+    """`skill_name` beside `skill_id`."""
+    stem = re.sub("(id|uuid|key|code|number|no)$", "", key(ids))
+    others = [column for column in header if column != ids]
+    return _resolve_any([stem + ending for ending in spellings.NAMES], others) if stem else None
 
 
 def _asked_for(name: str, header: Sequence[str], options: ReadOptions) -> dict[str, Recipe | None]:
@@ -157,39 +212,37 @@ def _asked_for(name: str, header: Sequence[str], options: ReadOptions) -> dict[s
                 f"--column {ours}={yours}: the name before = must be one of "
                 f"{', '.join(OURS)}.{swapped}"
             )
-        asked[ours] = _resolve(yours, header) if yours else None
+        asked[ours] = resolve(yours, header) if yours else None
         if yours and asked[ours] is None:
             compares = ours == "correct" and yours.count("=") == 1
             parts = yours.split("=" if compares else "+")
-            if not all(_resolve(part, header) for part in parts):
+            if not all(resolve(part, header) for part in parts):
                 raise NotALog(
                     f"{name} has no column {quoted(yours)} for --column {ours}. "
                     f"Its columns are {listed(header, 60)}.",
                     missing=sum(not _could_find(needed, header, options) for needed in NEEDED),
                 )
-            asked[ours] = _resolve({"same" if compares else "join": parts}, header)
+            asked[ours] = resolve({"same" if compares else "join": parts}, header)
     return asked
 
 
 def _could_find(ours: str, header: Sequence[str], options: ReadOptions) -> bool:
     source = options.columns.get(ours) or layout_of(header, options).columns.get(ours)
-    return bool(_resolve(source, header) if source else _candidates(ours, header, exact=False))
+    return bool(resolve(source, header) if source else candidates(ours, header))
 
 
-def _resolve(source: Any, header: Sequence[str]) -> Recipe | None:
+def resolve(source: Any, header: Sequence[str]) -> Recipe | None:
     """Find the columns that a layout or a user describes."""
     if isinstance(source, str):
         if source in header or source == FILE_NAME:
             return Recipe("column", (source,))
         return _resolve_any([key(source)], header)
     if isinstance(source, dict) and "pattern" in source:
-        matching = _matching(source, header)
-        # A header that repeats a name gives an answer several topics.
-        same = [column for column in matching if re.sub(r" #\d+$", "", column) == matching[0]]
-        return Recipe("several", tuple(same)) if same else None
+        found = matching(source, header)
+        return _with_namesakes(found[0], header) if found else None
     kind, wanted = ("first", source) if isinstance(source, list) else next(iter(source.items()))
-    parts = [recipe for part in wanted if (recipe := _resolve(part, header))]
-    if not parts or (kind in ("same", "share") and len(parts) < len(wanted)):
+    parts = [recipe for part in wanted if (recipe := resolve(part, header))]
+    if not parts or (kind in ("same", "share", "given") and len(parts) < len(wanted)):
         return None
     return parts[0] if len(parts) == 1 else Recipe(kind, tuple(parts))
 
@@ -199,16 +252,28 @@ def _resolve_any(keys: Iterable[str], header: Sequence[str]) -> Recipe | None:
     return next((Recipe("column", (column,)) for column in found), None)
 
 
-def _matching(source: Mapping[str, str], header: Sequence[str]) -> list[str]:
-    found = [column for column in header if re.search(source["pattern"], column, re.I)]
-    return sorted(found, key=lambda column: bool(re.search(source["avoid"], column, re.I)))
+def _with_namesakes(column: str, header: Sequence[str]) -> Recipe:
+    """A header that repeats a name gives an answer several topics."""
+    return Recipe("several", tuple(one for one in header if re.sub(_AGAIN, "", one) == column))
 
 
-def _other_topics(source: Any, header: Sequence[str]) -> tuple[str, ...]:
+def matching(source: Mapping[str, str], header: Sequence[str]) -> list[str]:
+    """The columns that fit a layout's pattern, with those to avoid last."""
+    found = [
+        one
+        for one in header
+        if re.search(source["pattern"], one, re.I) and not re.search(_AGAIN, one)
+    ]
+    return sorted(
+        found, key=lambda column: bool(re.search(source.get("avoid", "^$"), column, re.I))
+    )
+
+
+def _other_topics(layout: Layout, header: Sequence[str], topic: Recipe) -> tuple[str, ...]:
+    source, used = layout.columns.get("topic"), topic.columns()[0]
     if not (isinstance(source, dict) and "pattern" in source):
         return ()
-    used, *others = (name for name in _matching(source, header) if not re.search(r" #\d+$", name))
-    if not others:
+    if not (others := [column for column in matching(source, header) if column != used]):
         return ()
     return (
         f"Topics come from {quoted(used)}. The log also has {listed(others, 5)}: "
@@ -227,8 +292,8 @@ def _unused_time(header: Sequence[str], chosen: Mapping[str, Recipe]) -> tuple[s
     )[:1]
 
 
-def _candidates(ours: str, header: Sequence[str], *, exact: bool) -> list[str]:
-    keys = [(key(re.sub(r" #\d+$", "", column)), column) for column in header]
+def candidates(ours: str, header: Sequence[str], *, exact: bool = False) -> list[str]:
+    keys = [(key(re.sub(_AGAIN, "", column)), column) for column in header]
     for rank in _spellings(ours)[: 1 if exact else None]:
         best: dict[str, str] = {}
         present = {column_key for column_key, _ in keys}

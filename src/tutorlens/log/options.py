@@ -9,7 +9,7 @@ from typing import Any
 
 from tutorlens.errors import InputError
 
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86_400.0}
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": 86_400.0}
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 _CHOICES: dict[str, Collection[str]] = {
     "response_unit": ("s", "ms"),

@@ -14,6 +14,7 @@ from tutorlens.errors import InputError
 from tutorlens.log import limits
 from tutorlens.log.batch import FILE, PLACE, Tally
 from tutorlens.log.cells import as_text, key, listed, names
+from tutorlens.log.choosing import FIRST_ROWS, chosen_columns
 from tutorlens.log.containers.opening import opened
 from tutorlens.log.containers.table import BATCH_ROWS, Table
 from tutorlens.log.layouts import OWN, Layout, known_layouts
@@ -33,6 +34,8 @@ class ParsedRows:
     """The usable rows of some files, in the order of the input."""
 
     plan: Plan | None = None
+    by_value: dict[str, str] | None = None
+    """The columns that the first file's values chose."""
     frames: list[pl.DataFrame] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     files: list[Any] = field(default_factory=list)
@@ -50,6 +53,7 @@ def parse_sources(
     *,
     found: frozenset[Path] = frozenset(),
     rows: range | None = None,
+    by_value: dict[str, str] | None = None,
 ) -> ParsedRows:
     """Parse paths or frames. Those `found` in a folder are passed over if they are not logs.
 
@@ -59,12 +63,12 @@ def parse_sources(
     lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
     with ThreadPoolExecutor(_THREADS) as threads:
         reader = _Reader(options, sources, threads)
+        reader.parsed.by_value = by_value
         for source in sources:
             try:
-                with opened(source, options, rows) as table:
-                    if rows == range(0):
-                        table = replace(table, batches=lambda _wanted: iter(()))
-                    reader.read(source, table)
+                only_header = rows == range(0)
+                with opened(source, options, range(FIRST_ROWS) if only_header else rows) as table:
+                    reader.read(source, table, only_header=only_header)
             except NotALog as refusal:
                 if not isinstance(source, Path) or not (source in found or source.name in lookups):
                     raise
@@ -99,7 +103,7 @@ class _Reader:
         self.waiting_rows = self.rows = 0
         self.unasked: dict[str, bool] = {}
 
-    def read(self, source: Any, table: Table) -> None:
+    def read(self, source: Any, table: Table, *, only_header: bool) -> None:
         options = self.options
         layout = layout_of(table.header, options)
         given = _given_by_path(source, table.header)
@@ -107,7 +111,10 @@ class _Reader:
         header = (*table.header, *looked_up, *given)
         plan = self.plan
         if plan is None or (plan.header, plan.likely_decimal) != (header, table.likely_decimal):
-            plan = plan_for(table.name, header, layout, options)
+            if (by_value := self.parsed.by_value) is None:
+                by_value = chosen_columns(table, layout, options)
+            plan = plan_for(table.name, header, layout, options, by_value)
+            self.parsed.by_value = by_value
             self._begin(replace(plan, likely_decimal=table.likely_decimal), table.name)
         self.names.append(table.name)
         self.parsed.files.append(source)
@@ -120,7 +127,7 @@ class _Reader:
         if FILE_NAME in needed:
             given[FILE_NAME] = Path(table.name).name.removesuffix(".gz").rsplit(".", 1)[0]
         row = table.first_row
-        for cells in table.batches(wanted):
+        for cells in () if only_header else table.batches(wanted):
             self.rows += cells.height
             limits.check_rows(self.rows, table.name)
             cells = cells.drop(
@@ -148,7 +155,7 @@ class _Reader:
                 f"{name} is laid out as {plan.layout.title}, and {self.names[0]} as "
                 f"{first.layout.title}. Read them separately."
             )
-        for ours in ("topic", "time"):
+        for ours in ("time",) if plan.layout.topic_optional else ("topic", "time"):
             if (ours in plan.recipes) != (ours in first.recipes):
                 raise InputError(
                     f"Only one of {self.names[0]} and {name} has a column for {ours}. "
@@ -212,7 +219,7 @@ class _Reader:
 
 def _maps_alone(table: Table, layout: Layout, options: ReadOptions) -> bool:
     try:
-        plan_for(table.name, table.header, layout, options)
+        plan_for(table.name, table.header, layout, options, {})
     except NotALog:
         return False
     return True

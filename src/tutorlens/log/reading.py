@@ -6,6 +6,7 @@
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -21,13 +22,13 @@ from tutorlens.log.answer_log import AnswerLog, Origin
 from tutorlens.log.batch import Tally
 from tutorlens.log.cells import listed, quoted
 from tutorlens.log.containers.opening import FRAME, files_in
-from tutorlens.log.histories import Columns, in_order
+from tutorlens.log.histories import Columns, in_order, note_rows
 from tutorlens.log.mapping import OURS
 from tutorlens.log.options import ReadOptions
 from tutorlens.log.parsing import ParsedRows, parse_sources
 from tutorlens.log.rows import EXTRA
-from tutorlens.log.settling import check_selections, joined, settled
-from tutorlens.log.whole import ALL_HERE, Whole
+from tutorlens.log.settling import check_selections, joined, lookalike_topics, settled
+from tutorlens.log.whole import ALL_HERE, Whole, union
 
 _FIRST = ("row", "learner", "topic", "item", "role", "correct")
 
@@ -64,7 +65,7 @@ def read_log(
     - `keep`: further columns for `AnswerLog.extra`. The default is those of numbers or few labels.
     - `pass_score`: the least score that is right. `right`: the values that are right.
     - `dates`: `"day-first"`, `"month-first"` or `"year-first"`.
-    - `time_unit`: `"s"`, `"ms"`, `"us"`, `"ns"` or `"days"`, where times are bare numbers.
+    - `time_unit`: `"s"`, `"ms"`, `"us"`, `"ns"`, `"min"` or `"days"`, where times are numbers.
     - `decimal`: `"point"` or `"comma"`.
     - `encoding`: that of a text file which is not UTF-8. `sheet`: the one to read in a workbook.
     """
@@ -118,11 +119,11 @@ def assemble(
     answers = joined(parsed.frames)
     parsed.frames.clear()
     _refuse_empty(rows, name, tally)
-    answers, notes = settled(answers, tally, plan, whole)
+    answers, notes, clocked = settled(answers, tally, plan, options, whole)
     columns = answers.to_dict()
     del answers
     own = Tally(voided=tally.voided)
-    in_order(columns, own, plan, whole)
+    in_order(columns, own, plan, whole, clocked=clocked)
     _fill_gaps(columns, own)
     rows, dropped, noted, items = whole.pooled(
         (len(columns["row"]), own.dropped, own.noted, columns["item"].n_unique()),
@@ -135,6 +136,7 @@ def assemble(
     answers = pl.DataFrame({name: columns.pop(name).rechunk() for name in ours})
     if items > limits.ITEMS_IN_TOPIC:
         _refuse_huge_topics(answers, whole)
+    topics = whole.pooled(answers["topic"].unique().to_list(), union)
     counted = [
         f"{count:,} of the rows {what}." for what, count in sorted(tally.noted.items()) if count
     ]
@@ -142,15 +144,30 @@ def assemble(
         answers,
         pl.DataFrame(extra),
         {reason: count for reason, count in sorted(tally.dropped.items()) if count},
-        (*parsed.notes, *plan.notes, *notes, *counted),
+        (*parsed.notes, *plan.notes, *notes, *lookalike_topics(topics), *counted),
         Origin(
             plan.layout.name,
             plan.layout.title,
-            {name: str(plan.recipes[name]) for name in OURS if name in plan.recipes},
+            {
+                name: str(plan.recipes[name])
+                for name in OURS
+                if name in plan.recipes and (clocked or name != "time")
+            },
             tuple(file for file in parsed.files if isinstance(file, Path)),
             (*given, *options.arguments()) if given else (),
         ),
+        _topic_names(tally, topics),
     )
+
+
+def _topic_names(tally: Tally, topics: set[str]) -> dict[str, str]:
+    """A topic that the log gives two names keeps its id."""
+    counts = Counter(topic for topic, _ in tally.topic_names)
+    return {
+        topic: name
+        for topic, name in sorted(tally.topic_names)
+        if topic in topics and counts[topic] == 1 and name != topic
+    }
 
 
 def _as_read(log: AnswerLog, options: ReadOptions) -> AnswerLog:
@@ -183,7 +200,7 @@ def _fill_gaps(columns: Columns, tally: Tally) -> None:
     ):
         if name in columns and columns[name].has_nulls():
             if what:
-                tally.noted[what] += int((columns[name].is_null() & asked).sum())
+                note_rows(columns, columns[name].is_null() & asked, tally, what)
             if filling is not None:
                 columns[name] = columns[name].fill_null(filling)
 

@@ -9,7 +9,14 @@ from tutorlens.log.cells import Coded, comparable, names, numbers
 FILE_NAME = "@file"
 """Stands for a column that holds the name of each row's file."""
 SEVERAL = "~~"
-_JOINTS = {"column": "", "first": " or ", "join": " + ", "same": " = ", "share": " / "}
+_JOINTS = {
+    "column": "",
+    "first": " or ",
+    "join": " + ",
+    "same": " = ",
+    "share": " / ",
+    "given": ": ",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ class Recipe:
             return pl.select(pl.when(expected != "").then(given == expected)).to_series()
         blank = [empty] if empty else []
         texts = [Coded(part).map(lambda text: names(text).replace(blank, None)) for part in parts]
+        if self.kind == "given":
+            return pl.select(pl.when(texts[0].is_not_null()).then(texts[1])).to_series()
         if self.kind == "first":
             return pl.select(pl.coalesce(texts)).to_series()
         joint = SEVERAL if self.kind == "several" else " / "

@@ -27,8 +27,11 @@ EXTRA = "@extra "
 """Begins the name of a further column while it travels with ours."""
 USUAL_RESPONSE = (0.05, 300.0)
 """Seconds. Where most response times lie outside these, their unit has been mistaken."""
+NO_TOPIC = "(no topic)"
 OTHER_UNIT = "@other unit"
 _FEWEST_TO_SHOW_A_UNIT = 20
+_ASIDE = ("session", "topic_name", "answer_id", "parent")
+"""These only help with the reading, so their columns are kept as any other is."""
 
 
 def columns_needed(plan: Plan, options: ReadOptions) -> list[str]:
@@ -38,7 +41,7 @@ def columns_needed(plan: Plan, options: ReadOptions) -> list[str]:
     recipes += [plan.need(column, "to keep") for column in options.keep or ()]
     recipes += [plan.find(rule["column"]) for rule in plan.layout.skip]
     found = [column for recipe in recipes if recipe for column in recipe.columns()]
-    return list(dict.fromkeys(found + plan.phases()))
+    return list(dict.fromkeys([*found, *plan.phases(), *plan.tests]))
 
 
 def parse_rows(
@@ -87,8 +90,8 @@ def _select(batch: Batch) -> None:
     for rule in layout.skip:
         if recipe := plan.find(rule["column"]):
             coded = Coded(recipe.cells(batch.cells))
-            usable = comparable(coded.values).str.contains(rule["unless"])
-            batch.keep_only(coded.spread(usable), rule["reason"])
+            fits = comparable(coded.values).str.contains(rule.get("when") or rule["unless"])
+            batch.keep_only(coded.spread(~fits if "when" in rule else fits), rule["reason"])
     batch.parse_distinct(
         "learner", lambda cells: values.label(cells, layout.empty, options, learner=True)
     )
@@ -99,6 +102,10 @@ def _select(batch: Batch) -> None:
         one, other = (batch.cells[name].ne_missing(name) for name in own_names)
         batch.keep_only(one | other, "repeated header")
     batch.parse_distinct("topic", batch.label)
+    if layout.topic_optional:
+        given = batch.parsed.get("topic", pl.lit(None, pl.Categorical))
+        filled = pl.coalesce(given, pl.lit(NO_TOPIC, pl.Categorical))
+        batch.parsed["topic"] = batch.cells.select(FILE, topic=filled)["topic"]
     if options.topic and "topic" in batch.parsed:
         coded = Coded(batch.parsed["topic"])
         topics = _topics_in(coded.values, plan).to_frame("topic").with_row_index().explode("topic")
@@ -132,18 +139,31 @@ def _parse_answers(batch: Batch) -> None:
             role = pl.when(mask).then(pl.lit(name, values.ROLE)).otherwise(role)
         parsed["role"] = batch.cells.select(FILE, role=role)["role"]
         asked = parsed["role"] != "study"
-        pass_score = options.pass_score
-        pass_score = batch.plan.layout.pass_score if pass_score is None else pass_score
-        parsed["correct"] = values.correct(outcomes, asked, pass_score, options.right)
+        parsed["correct"] = values.correct(
+            outcomes,
+            asked,
+            batch.plan.pass_score,
+            options.right,
+            str(batch.plan.recipes["correct"]),
+        )
         batch.tally.noted["began with a hint, and count as wrong"] += outcomes.count(said == "hint")
         if options.right:
             batch.remember("@correct", outcomes.values, among(outcomes.values, options.right))
     batch.keep_only(parsed["correct"].is_not_null() | ~asked, "no answer")
+    if batch.plan.tests:
+        tests = (Coded(batch.cells[column]).map(_names_a_test) for column in batch.plan.tests)
+        batch.parsed["in_test"] = pl.select(pl.any_horizontal(tests)).to_series()
     if batch.plan.layout.first_showing_is_study:
         unanswered = batch.parsed["correct"].fill_null(False)
         if response := batch.plan.recipes.get("response"):
             unanswered &= names(response.cells(batch.cells)).replace("NA", None).is_null()
         batch.parsed["unanswered"] = unanswered
+
+
+def _names_a_test(cells: pl.Series) -> pl.Series:
+    return (
+        words(cells).str.contains(rf"{values.TEST_WORDS}|\b(pre|post)[\W_]?test\b").fill_null(False)
+    )
 
 
 def _parse_times(batch: Batch) -> None:
@@ -157,7 +177,9 @@ def _parse_times(batch: Batch) -> None:
 
     def response_time(cells: pl.Series) -> pl.Series:
         seconds = durations(cells, plan.response_unit, options.decimal, plan.likely_decimal)
-        if len(lost := unread(cells, seconds)) > max(10, len(cells) // 2):
+        lost = unread(cells, seconds)
+        lost = lost.filter(~words(cells.gather(lost)).str.contains("^[-+]?inf"))  # timed out
+        if len(lost) > max(10, len(cells) // 2):
             raise BadCell(
                 lost[0],
                 "and much else that is not a duration. Name the right column, "
@@ -200,20 +222,44 @@ def _parse_the_rest(batch: Batch) -> None:
     batch.parse_distinct("options", values.option_count)
     batch.parse_distinct("probe", values.probe)
     batch.parse("propensity", lambda cells: values.propensity(cells, options.decimal))
-    batch.parse("answer_id", names)
+    for ours in ("answer_id", "parent"):
+        batch.parse(ours, names)
+    batch.parse_distinct(
+        "session", lambda cells: cells.spread(names(cells.values).cast(pl.Categorical))
+    )
+    if "topic_name" in plan.recipes:
+        _remember_topic_names(batch)
     for ours in ("order", "learner_rating", "item_rating"):
         batch.parse(ours, number)
     if not (options.test or "role" in plan.recipes):
         for column in plan.phases():
-            batch.remember(f"@phase {column}", as_text(batch.cells[column].unique()))
+            said = batch.cells[column].filter(batch.parsed["role"] == "practice").unique()
+            said = names(said).fill_null("(empty)")
+            marked = said.str.contains(f"(?i){values.TEST_WORDS}|{values.STUDY_WORDS}")
+            batch.remember(f"@phase {column}", said, marked)
     for column in options.keep or ():
         with batch.reading(plan.need(column, "to keep")) as cells:
             batch.parsed[EXTRA + column] = values.further(cells, options, plan.likely_decimal)
     if options.keep is None:
-        ours_already = {name for recipe in plan.recipes.values() for name in recipe.columns()}
+        ours_already = {
+            name
+            for ours, recipe in plan.recipes.items()
+            if ours not in _ASIDE
+            for name in recipe.columns()
+        }
         for column in plan.header:
             if column not in ours_already and column in batch.cells.columns:
                 batch.parsed[EXTRA + column] = values.further(batch.cells[column], options, "point")
+
+
+def _remember_topic_names(batch: Batch) -> None:
+    topics, titles = batch.parsed["topic"], batch.plan.recipes["topic_name"].cells(batch.cells)
+    pairs = pl.DataFrame({"id": topics, "name": titles})
+    if batch.plan.layout.nesting == "keep parts":
+        pairs = pairs.filter(topics.cast(pl.String) == batch.parsed["parent"])
+    pairs = pairs.unique()
+    pairs = pl.DataFrame([pairs["id"].cast(pl.String), names(pairs["name"])]).drop_nulls()
+    batch.tally.topic_names.update(pairs.iter_rows())
 
 
 def _topics_in(labels: pl.Series, plan: Plan) -> pl.Series:

@@ -54,13 +54,22 @@ OTHERS = {
 
 TIE_BREAKERS = _ranks("answerid eventid logid rowid id sequence seq trial position step")[0]
 """Too vague to order a log by, but good for answers with the same time."""
+POSITIONS = ("number", "no")
+"""With these endings, an item's column may hold its place in a session."""
+NAMES = ("name", "title", "label", "")
+"""With these, a column holds the names of another's ids."""
+SUBJECT = "subj(ect)?(id|code|number|num|nr|no)?"
+SESSION = "(session|sitting|block)(id|index|number|num|nr|no)?"
+LIKE_A_CLOCK = "time|date|epoch|unix|utc|clock|edat$|^ts$"
 GUESSES = {
-    "learner": ("subjectid", "subject", "personid", "person", "id", "name", "email"),
+    "learner": ("subjectid", "subject", "subj", "personid", "person", "id", "name", "email"),
     "item": ("stimulus", "word", "prompt", "step", "q"),
-    "correct": ("y", "response", "resp", "acc", "grade", "points", "label", "ok"),
+    "correct": ("y", "response", "resp", "acc", "grade", "points", "rating", "ease", "label", "ok"),
 }
 """Offered in a message, and never taken without being asked."""
-PHASES = _ranks("phase stage mode trialtype sessiontype activity activitytype type section")[0]
+PHASES = _ranks(
+    "phase stage mode tutormode trialtype sessiontype activity activitytype type section"
+)[0]
 """Columns that may tell practice from tests."""
 LIKE_A_TIME = r"(?i:(\b|_)(date|time|timestamp|at)(\b|_))|[a-z](Date|Time|At$)"
 """A column with such a name is pointed out where the log seems to lack times."""

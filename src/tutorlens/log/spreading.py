@@ -87,7 +87,9 @@ def _by_learner(workers: Workers, headers: ParsedRows, options: ReadOptions) -> 
         file for file in headers.files if file.name == headers.plan.layout.lookup.get("file")
     ]
     parsed = [
-        workers.submit(_parse, piece, [file.absolute() for file in lookups], options)
+        workers.submit(
+            _parse, piece, [file.absolute() for file in lookups], options, headers.by_value
+        )
         for piece in _pieces([file for file in headers.files if file not in lookups])
     ]
     firsts, usable = [], 0
@@ -146,14 +148,16 @@ def _regrouped(workers: Workers, frames: Sequence[Pending], shards: range) -> It
         yield from _regrouped(workers, parts, way)
 
 
-def _parse(piece: _Piece, lookups: Sequence[Path], options: ReadOptions) -> ParsedRows:
+def _parse(
+    piece: _Piece, lookups: Sequence[Path], options: ReadOptions, by_value: dict[str, str] | None
+) -> ParsedRows:
     for file in (*piece.files, *lookups):
         if not file.is_file():
             raise InputError(
                 f"A worker cannot see {file}. Put the log on storage that every machine has at "
                 "the same path."
             )
-    return parse_sources([*piece.files, *lookups], options, rows=piece.rows)
+    return parse_sources([*piece.files, *lookups], options, rows=piece.rows, by_value=by_value)
 
 
 def _counts(parsed: ParsedRows) -> tuple[Tally, int]:

@@ -21,6 +21,8 @@ from tutorlens.log.cells import (
 )
 from tutorlens.log.options import DATE_ORDERS, SECONDS_IN
 
+EPOCH = (4.7e8, 4.1e9)
+"""Seconds since 1970 that can be a log's dates: 1985 to 2100."""
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 _HOURS_EAST = {
     "pst": -8, "pdt": -7, "mst": -7, "mdt": -6, "cst": -6, "cdt": -5, "est": -5, "edt": -4,

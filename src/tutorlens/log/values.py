@@ -20,10 +20,11 @@ from tutorlens.log.cells import (
     words,
     yes_or_no,
 )
-from tutorlens.log.options import ReadOptions
+from tutorlens.log.options import ReadOptions, option
 
 ROLE = pl.Enum(ROLES)
 TEST_WORDS = r"^(pre|post|final|delayed|retention)?[\W_]*(test|exam|assessment)\W*\d*$"
+STUDY_WORDS = r"^(study|studying|presentation)[\W_]*(trial|phase)?$"
 _NO_LEARNER = ("NA", "NaN", "nan", "NULL", "null", "None")
 _MOST_OPTIONS = 1_000
 
@@ -43,7 +44,7 @@ def label(
 
 
 def correct(
-    cells: Coded, asked: pl.Series, pass_score: float | None, right: Sequence[str]
+    cells: Coded, asked: pl.Series, pass_score: float | None, right: Sequence[str], column: str
 ) -> pl.Series:
     """Right or wrong on the rows that were `asked`; null elsewhere and where the cell is empty."""
     said = words(cells.values)
@@ -60,11 +61,29 @@ def correct(
     unclear = said.is_not_null() & is_right.is_null()
     if unclear.any() and (bad := cells.spread(unclear) & asked).any():
         index = bad.arg_true()[0]
-        fix = "Say what score counts as right: --pass-score 1 takes 1 or more."
-        if score[cells.codes[index]] is None:
-            fix = "Say which values are right with --right VALUE; all others are then wrong."
+        fix = "Say which values are right with --right VALUE; all others are then wrong."
+        if score[cells.codes[index]] is not None:
+            fix = _advice_on_scores(cells.spread(score).filter(asked).drop_nulls(), column)
         raise BadCell(index, f"which is neither right nor wrong. {fix}")
     return blanked(cells.spread(is_right), ~asked)
+
+
+def _advice_on_scores(scores: pl.Series, column: str) -> str:
+    seen = scores.filter(scores.is_finite()).unique().sort().to_list() or [1]
+    least, most = seen[0], seen[-1]
+    others = [score for score in seen if score not in (0, 1)]
+    # No scale jumps from 1 to 7, but surveys write a missing answer as -1, 9 or 99.
+    if {0, 1} <= set(seen) and len(others) <= 3 and all(one < 0 or one >= 7 for one in others):
+        keep = " ".join(option("--where", f"{column}={score}") for score in (0, 1))
+        return f"If it marks a row that is no answer, add {keep}. If it is wrong, add --right 1."
+    if least == 1 and most in (3, 4) and set(seen) <= {1, 2, 3, 4}:
+        return "If these are ratings in which 1 is a lapse, add --pass-score 2."
+    if len(seen) == 2 and 0 not in seen and most >= 1:
+        return f"Say whether {least:g} or {most:g} is right, with --right VALUE."
+    return (
+        f"Scores run from {least:g} to {most:g}. Say the least that is right: "
+        f"--pass-score {most:g} takes only the best."
+    )
 
 
 def role(cells: Coded) -> pl.Series:

@@ -1,7 +1,8 @@
 """The pieces that a view is made of. They hold plain text, never markup."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,9 @@ class Command:
 
 Block = str | Heading | Table | Command
 """A plain string is a paragraph."""
+
+
+def topic_title(log: Mapping[str, Any], topic: str) -> str:
+    """With the name that the log gives it. The id stays, since options and files take that."""
+    name = log.get("topic_names", {}).get(topic)
+    return f"{name} ({topic})" if name else topic

@@ -1,11 +1,12 @@
 """Names and figures of an audit as people say them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.sentences import figure, in_unit
-from tutorlens.report.blocks import Table
+from tutorlens.report.blocks import Table, topic_title
 
 LIFT = ("lift", "lift_low", "lift_high")
 DIFFERENCE = ("difference", "difference_low", "difference_high")
@@ -38,6 +39,18 @@ _MODEL_COLUMNS = {
 
 def pooled(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record["topic"] is None]
+
+
+def with_topic_titles(result: AuditResult) -> AuditResult:
+    """For display only."""
+    if not result.log.get("topic_names"):
+        return result
+    tables: dict[str, Any] = {
+        name: tuple({**one, "topic": topic_title(result.log, one["topic"])} for one in table)
+        for name, table in vars(result).items()
+        if isinstance(table, tuple) and table and isinstance(table[0], Mapping)
+    }
+    return replace(result, **tables)
 
 
 def policy_title(policy: str) -> str:

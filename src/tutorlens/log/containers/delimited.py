@@ -2,9 +2,9 @@
 
 import csv
 import io
-import os
+import mmap
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import IO
@@ -25,13 +25,15 @@ from tutorlens.log.options import ReadOptions
 
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**18
-_LONGEST_UNUSED_CELL = 2**24
 _QUOTATION = re.compile(r'(?m)(^|\t)"[^"\t\n]+" *[^"\s]')
 """A cell such as: "To be" or not. It shows that a tab-separated file encloses no cell in quotes."""
 _OVERFLOW = "@overflow"
 
 
-def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
+def delimited_table(
+    name: str, file: IO[bytes], options: ReadOptions, copied: Callable[[Iterable[bytes]], IO[bytes]]
+) -> Table:
+    """`copied` makes a file that lasts as long as `file` does."""
     head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN + 1))
     if "\0" in lines[0]:
@@ -43,7 +45,20 @@ def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
     if not quotes and layout_of(header, options).quotes:
         quotes = not _QUOTATION.search(head.partition(header_line)[2])
     # Polars takes a space before a quotation mark for text, and one kind of line end only.
-    strict_csv = not (quotes and f'{separator} "' in head) and not re.search(r"\r[^\n]", head)
+    joint = re.escape(separator)
+    padded = quotes and re.search(rf'(?m)^(?:"[^"\n]*"|[^"\n]*){joint} +"', head)
+    if padded or re.search(r"\r[^\n]", head):
+        file.seek(0)
+        tidy = (re.sub(rb"\r\n?", b"\n", line) for line in file)
+        gap = re.compile(rf'("[^"]*")|(?<={joint}) +(?=")'.encode())
+        file = copied(gap.sub(rb"\1", line) if padded else line for line in tidy)
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        # Where no cell opens with a quotation mark, the one in 5" disk is text.
+        first = content.find(b'"')
+        openings = (f'{before}"'.encode() for before in (separator, "\n"))
+        quotes &= first >= 0 and (
+            first <= 3 or any(content.find(one, first - 1) >= 0 for one in openings)
+        )
 
     def scan() -> pl.LazyFrame:
         file.seek(0)
@@ -61,47 +76,20 @@ def delimited_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
             encoding="utf8-lossy",
         )
 
-    def loosely(wanted: Sequence[str], done: int) -> Iterator[pl.DataFrame]:
-        """Python's reader is slower, but takes a lone " as text and knows which line is wrong."""
-        places = {column: header.index(column) for column in wanted} | {_OVERFLOW: len(header)}
-        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_UNUSED_CELL))
-        with os.fdopen(
-            os.dup(file.fileno()), encoding="utf-8", errors="replace", newline=""
-        ) as text:
-            text.seek(0)
-            reader = csv.reader(
-                islice(text, skipped, None),
-                delimiter=separator,
-                skipinitialspace=True,
-                strict=True,
-                quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
-            )
-            records = islice(reader, done, None)
-            try:
-                while rows := list(islice(records, BATCH_ROWS // 10)):
-                    columns = {
-                        column: [row[place] or None if place < len(row) else None for row in rows]
-                        for column, place in places.items()
-                    }
-                    yield pl.DataFrame(columns, schema=dict.fromkeys(places, pl.String))
-            except csv.Error as error:
-                raise InputError(
-                    f"{name}, line {skipped + reader.line_num}: {error}. Look at or above that "
-                    'line for a cell that opens with " and does not close with it.'
-                ) from None
-
     def unchecked(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        done = 0
-        if strict_csv:
-            with suppress(pl.exceptions.ComputeError):
-                if file.seek(0, os.SEEK_END) > limits.ROWS * len(header):
-                    limits.check_rows(scan().select(pl.len()).collect().item(), name)
-                cells = scan().select(*map(pl.selectors.by_name, wanted), _OVERFLOW)
-                for batch in cells.collect_batches(chunk_size=BATCH_ROWS):
-                    done += batch.height
-                    yield batch
-                return
-        yield from loosely(wanted, done)
+        try:
+            if file.seek(0, io.SEEK_END) > limits.ROWS * len(header):
+                limits.check_rows(scan().select(pl.len()).collect().item(), name)
+            cells = scan().select(*map(pl.selectors.by_name, wanted), _OVERFLOW)
+            yield from cells.collect_batches(chunk_size=BATCH_ROWS)
+        except pl.exceptions.ComputeError:
+            file.seek(0)
+            rows = islice(enumerate(file, 1), skipped, None)
+            line = next((f", line {at}" for at, text in rows if text.count(b'"') % 2), "")
+            raise InputError(
+                f'{name}{line}: a cell holds a stray ", or opens with " and does not close with '
+                'it. Put such a cell in quotes, and write each " inside it twice.'
+            ) from None
 
     def batches(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
         row = skipped + 1

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -81,11 +81,11 @@ def _file_table(
         file.seek(0)
         return first
 
-    def copied(stream: IO[Any] | gzip.GzipFile, most: int = limits.UNPACKED_BYTES) -> IO[bytes]:
+    def copied(blocks: Iterable[bytes], most: int = limits.UNPACKED_BYTES) -> IO[bytes]:
         # A file without a name goes away however the program ends.
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        while block := stream.read(_BLOCK):
-            copy.write(block.encode() if isinstance(block, str) else block)
+        for block in blocks:
+            copy.write(block)
             if copy.tell() > most:
                 raise InputError(
                     f"{name} unpacks to more than the limit of {most // 2**20:,} MB for a file "
@@ -95,10 +95,10 @@ def _file_table(
         return copy
 
     if not file.seekable():
-        file = copied(file)
+        file = copied(_blocks(file))
     if start().startswith(b"\x1f\x8b"):
         most = max(2**28, os.fstat(file.fileno()).st_size * limits.PACKING_RATIO)
-        file = copied(gzip.GzipFile(fileobj=file), min(most, limits.UNPACKED_BYTES))
+        file = copied(_blocks(gzip.GzipFile(fileobj=file)), min(most, limits.UNPACKED_BYTES))
     if start().startswith(b"PAR1"):
         frame = pl.scan_parquet(file)
         if rows is not None:
@@ -110,13 +110,18 @@ def _file_table(
 
         return spreadsheet_table(name, file, options)
     if options.encoding:
-        file = copied(stack.enter_context(io.TextIOWrapper(file, options.encoding)))
+        file = copied(_blocks(stack.enter_context(io.TextIOWrapper(file, options.encoding))))
     text = start().removeprefix(b"\xef\xbb\xbf").strip()
     if not text:
         raise NotALog(f"{name} is empty. Export the log again.")
     if re.match(rb"\{\s*[\"}]|\[\s*[\[{\]]", text) or re.search(r"jsonl?(\.gz)?$", name, re.I):
         return records_table(name, file)
-    return delimited_table(name, file, options)
+    return delimited_table(name, file, options, copied)
+
+
+def _blocks(stream: IO[Any] | gzip.GzipFile) -> Iterator[bytes]:
+    while block := stream.read(_BLOCK):
+        yield block.encode() if isinstance(block, str) else block
 
 
 def _frame_table(frame: Any) -> Table:

@@ -16,6 +16,8 @@ from tutorlens.log.mapping import NotALog
 
 # JSON can spell half of a surrogate pair, which no table can hold.
 _HALF_CHARACTER = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
+_ATTEMPT = re.compile(r"[?&]attempt=|/attempts?/")
+"""Moodle lists a learner's attempt at a quiz as the first parent, and then the quiz."""
 _VISIBLE = re.compile(r"[^\s,]")
 
 
@@ -29,6 +31,8 @@ def records_table(name: str, file: IO[bytes]) -> Table:
         if not isinstance(record, dict):
             raise NotALog(f"{name}, record {number} is not a JSON object. Write one an answer.")
         limits.check_rows(number, name)
+        if isinstance(record.get("statement"), dict) and "verb" in record["statement"]:
+            record = record["statement"]  # as Learning Locker wraps it
         records.append(_flattened(record, "", {}))
     keys = list(dict.fromkeys(key for record in records for key in record))
     key_of = dict(zip(tidy_header(keys, name), keys, strict=True))
@@ -112,7 +116,10 @@ def _deeper_than(value: Any, depth: int) -> bool:
 def _flattened(record: dict[str, Any], prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
     for key, value in record.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
-            value = value[0]
+            ids = (str(one.get("id")) if isinstance(one, dict) else "" for one in value)
+            value = next(
+                (one for one, id in zip(value, ids, strict=True) if not _ATTEMPT.search(id)), None
+            )
         if isinstance(value, dict):
             _flattened(value, f"{prefix}{key}.", flat)
         else:

@@ -7,7 +7,11 @@ Under `[columns]`, each of our columns says where it comes from:
 - `{join = [a, b]}`: both together make the name.
 - `{same = [given, expected]}`: right when they are equal. An empty answer is wrong.
 - `{share = [points, most]}`: one divided by the other.
-- `{pattern = "...", avoid = "..."}`: the first column whose name matches, by regular expressions.
+- `{given = [a, b]}`: `b`, in the rows where `a` has a value.
+- `{pattern = "...", avoid = "..."}`: a column whose name matches, by regular expressions.
+
+Besides our columns there are `topic_name`, `parent`, and `answer_id`, which with the learner and
+the item tells the rows of one answer from those of another.
 """
 
 import tomllib
@@ -26,7 +30,12 @@ class Layout:
     """A header with all of these is this layout. `a|b` means either."""
     columns: Mapping[str, Any] = field(default_factory=dict)
     skip: Sequence[Mapping[str, str]] = ()
-    """Rows to count under `reason`, `unless` the lower-case cell in `column` matches a pattern."""
+    """Rows to count under `reason`, `when` or `unless` the lower-case cell in `column` matches."""
+    tests: str | None = None
+    """A pattern for the names of the columns in which a word such as Posttest marks a test."""
+    nesting: str | None = None
+    """`keep parent` drops an answer whose `parent` is another's `answer_id`. `keep parts` drops
+    one whose item is another's `parent`."""
     lookup: Mapping[str, Any] = field(default_factory=dict)
     """A second `file`, also sought in `folders`, that adds columns to the rows it matches `on`."""
     voiding: Mapping[str, str] = field(default_factory=dict)
@@ -37,6 +46,12 @@ class Layout:
     pass_score: float | None = None
     stamps_answer: bool = False
     """The time is that of the answer, not of the question."""
+    running_durations: bool = False
+    """A retry's response time may include the earlier tries."""
+    bundles: bool = False
+    """Answers with the same `order` were asked together, and each has their mean response time."""
+    topic_optional: bool = False
+    """An answer without a topic still counts."""
     topic_separator: str | None = None
     """Divides the topics of an answer that counts in several."""
     row_per_topic: bool = False

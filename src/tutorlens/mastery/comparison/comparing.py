@@ -94,7 +94,7 @@ def compare(
     if median:
         standard = _at_median(standard, labelled.label[members])
         for_fit = _at_median(standard, labelled.overall[members])
-    contest = _Contest.of(runs, labelled, members, standard)
+    contest = _Contest.of(runs, labelled, members, standard, median)
     classes = contest.classes
 
     with threadpool_limits(1):
@@ -107,7 +107,8 @@ def compare(
     sizes = {"below": int(classes.below.sum()), "above": int(classes.above.sum())}
     small = [
         f"Only {size} learner(s) are {side} the standard by more than the margin, so the error "
-        f"rates are rough. {_SMALL_CLASS} or more are needed: try --median."
+        f"rates are rough. {_SMALL_CLASS} or more are needed: "
+        + ("try a smaller --margin, or a larger log." if median else "try --median.")
         for side, size in sizes.items()
         if size < _SMALL_CLASS
     ]
@@ -190,7 +191,9 @@ class _Contest:
     classes: Classes
 
     @classmethod
-    def of(cls, runs: Runs, labelled: Labelled, members: Ints, standard: Standard) -> "_Contest":
+    def of(
+        cls, runs: Runs, labelled: Labelled, members: Ints, standard: Standard, median: bool = False
+    ) -> "_Contest":
         labels = labelled.label[members]
         # A label exactly at the margin's edge is within it, whatever the rounding.
         gap, margin = labels - standard.level, standard.margin + 1e-9
@@ -200,7 +203,7 @@ class _Contest:
                 raise InputError(
                     f"No learner's {SOURCES[labelled.source]} are more than the margin {side} "
                     f"{standard}; their median is {np.median(labels):.2f}. Give another standard "
-                    "or a smaller --margin, or use --median."
+                    f"or a smaller --margin{'' if median else ', or use --median'}."
                 )
         seen = Sheet.of(runs, members, labelled.horizon)
         worth = scores(seen.correct.astype(float), seen.seconds, standard.time_limit)

@@ -15,13 +15,14 @@ from tutorlens.report.html.exploring import exploring
 from tutorlens.report.html.folder import Files
 from tutorlens.report.html.pieces import Page, Section
 from tutorlens.report.html.tables import table_files
-from tutorlens.report.wording import pooled
+from tutorlens.report.wording import pooled, with_topic_titles
 
 
 def audit_files(
     result: AuditResult, log: AnswerLog | None, *, about: str = "", first: Sequence[Section] = ()
 ) -> Files:
     result = _without_learner_ids(result, log)
+    tables, result = result.to_dict(), with_topic_titles(result)
     checked = None if log is None else describe(log)
     page = answer_page(result, log, checked)
     sections = [*first, *page.sections]
@@ -34,7 +35,7 @@ def audit_files(
     )
     explored = {f"log_{name}": table for name, table in checked.tables.items()} if checked else {}
     document = as_document(replace(page, title=page.title + about, sections=sections))
-    return {**table_files(result.to_dict(), explored), ".html": document.encode()}
+    return {**table_files(tables, explored), ".html": document.encode()}
 
 
 def answer_page(

@@ -16,12 +16,14 @@ from tutorlens.report.wording import (
     number,
     pooled,
     unit_of,
+    with_topic_titles,
 )
 
 _MOST_ROWS, _MOST_COLUMNS, _FEW_FINDINGS = 10, 5, 12
 
 
 def blocks(result: AuditResult) -> Iterator[Block]:
+    result = with_topic_titles(result)
     advice, findings = advise(result), pooled(result.findings)
     yield _what_was_read(result)
     yield from _mapping(result.origin)
@@ -69,7 +71,7 @@ def html(result: AuditResult) -> str:
     from tutorlens.report.html.audit_page import answer_page
     from tutorlens.report.html.drawing import as_fragment
 
-    return as_fragment(answer_page(result))
+    return as_fragment(answer_page(with_topic_titles(result)))
 
 
 def _what_was_read(result: AuditResult) -> str:

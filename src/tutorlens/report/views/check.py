@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from tutorlens.log.exploring import Description
-from tutorlens.report.blocks import Block, Command, Heading, Table
+from tutorlens.report.blocks import Block, Command, Heading, Table, topic_title
 from tutorlens.report.wording import counted
 
 if TYPE_CHECKING:
@@ -65,7 +65,10 @@ def exploring_blocks(result: Description) -> Iterator[Block]:
     def table(name: str, title: str, style: str, columns: Mapping[str, str]) -> Iterator[Block]:
         if name in result.tables and result.tables[name].height:
             rows = [
-                [row["topic"] or "(all topics)", *(_cell(row[key], style) for key in columns)]
+                [
+                    topic_title(result.log, row["topic"]) or "(all topics)",
+                    *(_cell(row[key], style) for key in columns),
+                ]
                 for row in result.tables[name].iter_rows(named=True)
                 if row["topic"] in shown
             ]

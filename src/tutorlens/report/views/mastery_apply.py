@@ -3,13 +3,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from tutorlens.mastery.applying import ApplyResult
-from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.blocks import Block, Heading, Table, topic_title
 
 _SHOWN = 10
 
 
 def blocks(result: ApplyResult) -> Iterator[Block]:
-    decisions = result.decisions
+    titles = {one: topic_title(result.log, one) for one in result.decisions["topic"].unique()}
+    decisions = result.decisions.with_columns(pl.col("topic").cast(pl.String).replace(titles))
     yield Heading("Mastery decisions")
     counts = (
         decisions.group_by("topic")

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from tutorlens.mastery.default.fitting import FitResult
 from tutorlens.mastery.default.stored import Estimate
-from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.blocks import Block, Heading, Table, topic_title
 
 
 def _share(figure: Estimate) -> str:
@@ -12,6 +12,7 @@ def _share(figure: Estimate) -> str:
 
 def blocks(result: FitResult) -> Iterator[Block]:
     standard, asked, topics = result.rule.standard, result.rule.asked, result.rule.topics
+    topics = {topic_title(result.log, name): topic for name, topic in topics.items()}
     expected = {name: topic.expected for name, topic in topics.items() if topic.expected}
     yield Heading(f"Mastery rule for {standard}")
     yield (
