@@ -23,7 +23,7 @@ from distributed import get_task_stream
 
 import tutorlens
 from benchmarks.loopback_cluster import LoopbackCluster, loopback_cluster
-from tutorlens.log.spreading import spread_log
+from tutorlens.log.distributed import spread_log
 from tutorlens.workers.cluster import cluster_workers
 from tutorlens.workers.tasks import on_each
 

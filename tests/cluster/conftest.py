@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import tutorlens
-from tutorlens.log import shards, spreading
+from tutorlens.log import distributed, shards
 
 
 @pytest.fixture(scope="session")
@@ -47,8 +47,8 @@ def cut_into(monkeypatch):
     def cut(*, shard_rows, piece_rows=1_500):
         monkeypatch.setattr(shards, "LEAST_ROWS_TO_SHARE", 0)
         monkeypatch.setattr(shards, "SHARD_ROWS", shard_rows)
-        monkeypatch.setattr(spreading, "PIECE_ROWS", piece_rows)
-        monkeypatch.setattr(spreading, "MOST_WAYS", 3)
+        monkeypatch.setattr(distributed, "PIECE_ROWS", piece_rows)
+        monkeypatch.setattr(distributed, "MOST_WAYS", 3)
 
     return cut
 

@@ -7,9 +7,9 @@ from polars.testing import assert_frame_equal
 
 from tutorlens import InputError, read_log
 from tutorlens.log import limits
+from tutorlens.log.distributed import spread_log
+from tutorlens.log.pooling import together
 from tutorlens.log.shards import join_logs
-from tutorlens.log.spreading import spread_log
-from tutorlens.log.whole import together
 from tutorlens.workers.threads import local_workers
 
 ROWS = 600

@@ -16,9 +16,9 @@ from tutorlens.auditing.splits import (
     require_few_splits,
 )
 from tutorlens.log.answer_log import Origin
+from tutorlens.log.distributed import spread_log
 from tutorlens.log.reading import read_log
 from tutorlens.log.shards import shard_count, split_log
-from tutorlens.log.spreading import spread_log
 from tutorlens.policies.rewards import REWARDS
 from tutorlens.progress import Progress, silent
 from tutorlens.workers.cluster import cluster_workers

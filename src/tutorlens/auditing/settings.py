@@ -10,7 +10,7 @@ import polars as pl
 from tutorlens.auditing.census import Census
 from tutorlens.errors import InputError
 from tutorlens.learners.formats import FORMAT_COLUMNS
-from tutorlens.log.batch import among
+from tutorlens.log.cells import among
 from tutorlens.policies.choosing import DEFAULT_POLICIES, Policy, policy_of
 from tutorlens.policies.rewards import REWARDS, Reward, reward_of
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tutorlens.log.whole import ALL_HERE, Whole, union
+from tutorlens.log.pooling import ALL_HERE, Whole, union
 
 ROLES = ("practice", "study", "test")
 

@@ -1,7 +1,7 @@
 """Cells as people write them, turned into names, numbers and yes or no."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -183,3 +183,7 @@ def unread(cells: pl.Series, parsed: pl.Series) -> pl.Series:
 def key(column: str) -> str:
     """A column's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", column.casefold()) or column
+
+
+def among(cells: pl.Series, wanted: Sequence[str]) -> pl.Series:
+    return comparable(cells).is_in(comparable(pl.Series(wanted, dtype=pl.String)).to_list())

@@ -10,7 +10,7 @@ from tutorlens.errors import InputError
 from tutorlens.log.cells import quoted
 from tutorlens.log.layouts import OWN
 from tutorlens.log.mapping import Plan
-from tutorlens.log.whole import Whole
+from tutorlens.log.pooling import Whole
 
 _LONGEST_RUN = 120_000_000
 """Seconds, about four years and a whole number of minutes. A later time is a date."""

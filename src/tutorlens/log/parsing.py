@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,17 @@ import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.log import limits
-from tutorlens.log.batch import FILE, PLACE, Tally
 from tutorlens.log.cells import as_text, key, listed, names
-from tutorlens.log.choosing import FIRST_ROWS, chosen_columns
 from tutorlens.log.containers.opening import opened
 from tutorlens.log.containers.table import BATCH_ROWS, Table
+from tutorlens.log.infer_columns import FIRST_ROWS, chosen_columns
 from tutorlens.log.layouts import OWN, Layout, known_layouts
-from tutorlens.log.mapping import NotALog, Plan, fits, layout_of, plan_for
+from tutorlens.log.mapping import FILE_NAME, NotALog, Plan, fits, layout_of, plan_for
 from tutorlens.log.options import ReadOptions
-from tutorlens.log.recipes import FILE_NAME
-from tutorlens.log.rows import columns_needed, parse_rows
+from tutorlens.log.rows import FILE, PLACE, RowCounts, columns_needed, parse_rows
 from tutorlens.log.values import is_numeric
+from tutorlens.workers.tasks import Pending, Workers
 
-_THREADS = min(8, pl.thread_pool_size())
 _MOST_LABELS = 1_000
 """A further column of text is kept unasked if its first rows have at most this many values."""
 
@@ -37,11 +34,11 @@ class ParsedRows:
     by_value: dict[str, str] | None = None
     """The columns that the first file's values chose."""
     frames: list[pl.DataFrame] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    tally: RowCounts = field(default_factory=RowCounts)
     files: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, frame: pl.DataFrame, tally: Tally) -> None:
+    def add(self, frame: pl.DataFrame, tally: RowCounts) -> None:
         """Append rows that were numbered from 0."""
         self.frames.append(frame.with_columns(pl.col("row") + self.tally.rows))
         self.tally.add(tally)
@@ -54,27 +51,28 @@ def parse_sources(
     found: frozenset[Path] = frozenset(),
     rows: range | None = None,
     by_value: dict[str, str] | None = None,
+    workers: Workers | None = None,
 ) -> ParsedRows:
     """Parse paths or frames. Those `found` in a folder are passed over if they are not logs.
 
     `rows` picks part of a Parquet file. If it is empty, only headers are read.
+    A caller that is itself a task gives no `workers`.
     """
     refusals: list[tuple[Path, NotALog]] = []
     lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
-    with ThreadPoolExecutor(_THREADS) as threads:
-        reader = _Reader(options, sources, threads)
-        reader.parsed.by_value = by_value
-        for source in sources:
-            try:
-                only_header = rows == range(0)
-                with opened(source, options, range(FIRST_ROWS) if only_header else rows) as table:
-                    reader.read(source, table, only_header=only_header)
-            except NotALog as refusal:
-                if not isinstance(source, Path) or not (source in found or source.name in lookups):
-                    raise
-                refusals.append((source, refusal))
-        reader.flush()
-        reader.wait(leaving=0)
+    reader = _Reader(options, sources, workers)
+    reader.parsed.by_value = by_value
+    for source in sources:
+        try:
+            only_header = rows == range(0)
+            with opened(source, options, range(FIRST_ROWS) if only_header else rows) as table:
+                reader.read(source, table, only_header=only_header)
+        except NotALog as refusal:
+            if not isinstance(source, Path) or not (source in found or source.name in lookups):
+                raise
+            refusals.append((source, refusal))
+    reader.flush()
+    reader.wait(leaving=0)
     parsed = reader.parsed
     # A known export comes with side tables. Beside other logs, a near miss is more likely a part.
     is_export = parsed.plan is not None and parsed.plan.layout is not OWN
@@ -90,10 +88,10 @@ class _Reader:
     """Gathers the cells of small files into full batches: an export may have a file a learner."""
 
     def __init__(
-        self, options: ReadOptions, sources: Sequence[Any], threads: ThreadPoolExecutor
+        self, options: ReadOptions, sources: Sequence[Any], workers: Workers | None
     ) -> None:
-        self.options, self.threads = options, threads
-        self.running: deque[Future[tuple[pl.DataFrame, Tally]]] = deque()
+        self.options, self.workers = options, workers
+        self.running: deque[Pending] = deque()
         self.paths = [source for source in sources if isinstance(source, Path)]
         self.parsed = ParsedRows()
         self.names: list[str] = []
@@ -171,9 +169,12 @@ class _Reader:
                 cells = cells.with_columns(names(on.cells(cells)).alias("@key")).join(
                     self.lookup, on="@key", how="left", maintain_order="left"
                 )
-            job = self.threads.submit(parse_rows, cells, self.plan, self.options, self.names)
-            self.running.append(job)
-            self.wait(leaving=_THREADS)
+            batch = (cells, self.plan, self.options, self.names)
+            if self.workers is None:
+                self.parsed.add(*parse_rows(*batch))
+            else:
+                self.running.append(self.workers.submit(parse_rows, *batch))
+                self.wait(leaving=self.workers.width)
         self.waiting, self.waiting_rows = [], 0
 
     def wait(self, leaving: int) -> None:
@@ -235,3 +236,16 @@ def _given_by_path(source: Any, header: Sequence[str]) -> dict[str, str]:
         for column, equals, value in pairs
         if column and equals and column not in header
     }
+
+
+def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """One frame from the batches, which may not all have the same columns."""
+    labels = {name for one in frames for name, kind in one.schema.items() if kind == pl.Categorical}
+    two_readings = any("time_day_first" in frame.columns for frame in frames)
+    for place, frame in enumerate(frames):
+        mixed = [column for column in frame if column.name in labels and column.dtype.is_float()]
+        frame = frame.with_columns(names(column).cast(pl.Categorical) for column in mixed)
+        if two_readings and "time" in frame.columns and "time_day_first" not in frame.columns:
+            frame = frame.with_columns(time_day_first="time")
+        frames[place] = frame
+    return pl.concat(frames, how="diagonal", rechunk=False)

@@ -1,13 +1,14 @@
 """`read_log`: the stages of reading, one after another.
 
 1. `parsing`: open each file, map its header, and parse its rows one by one.
-2. `settling`: decide what only the whole log shows, such as units.
-3. `histories`: put each learner's rows in order.
+2. `infer_units`: decide what only the whole log shows, such as units.
+3. `sequencing`: put each learner's rows in order.
 """
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -19,17 +20,19 @@ import polars as pl
 from tutorlens.errors import InputError
 from tutorlens.log import limits
 from tutorlens.log.answer_log import AnswerLog, Origin
-from tutorlens.log.batch import Tally
-from tutorlens.log.cells import listed, quoted
+from tutorlens.log.cells import comparable, listed, quoted
 from tutorlens.log.containers.opening import FRAME, files_in
-from tutorlens.log.histories import Columns, in_order, note_rows
-from tutorlens.log.mapping import OURS
-from tutorlens.log.options import ReadOptions
-from tutorlens.log.parsing import ParsedRows, parse_sources
-from tutorlens.log.rows import EXTRA
-from tutorlens.log.settling import check_selections, joined, lookalike_topics, settled
-from tutorlens.log.whole import ALL_HERE, Whole, union
+from tutorlens.log.infer_units import ONE_TOPIC, infer_units
+from tutorlens.log.mapping import OURS, Plan
+from tutorlens.log.options import ReadOptions, option
+from tutorlens.log.parsing import ParsedRows, joined, parse_sources
+from tutorlens.log.pooling import ALL_HERE, Whole, union
+from tutorlens.log.rows import EXTRA, RowCounts
+from tutorlens.log.sequencing import Columns, in_order, note_rows
+from tutorlens.log.values import STUDY_WORDS, TEST_WORDS
+from tutorlens.workers.threads import local_workers
 
+_STRAY = re.compile(r"[\s_.,;:!?'\"()/-]+")
 _FIRST = ("row", "learner", "topic", "item", "role", "correct")
 
 
@@ -76,7 +79,8 @@ def read_log(
         return _as_read(source, options)
     given = named_sources(source)
     sources, found = expanded(given)
-    parsed = parse_sources(sources, options, found=found)
+    with local_workers() as workers:
+        parsed = parse_sources(sources, options, found=found, workers=workers)
     return assemble(parsed, options, [str(one) for one in given if isinstance(one, Path)])
 
 
@@ -115,21 +119,21 @@ def assemble(
         raise InputError(f"{name} has a header and no rows. Export the log again.")
     rows = whole.pooled(sum(frame.height for frame in parsed.frames))
     if rows or "excluded" in " ".join(tally.dropped):
-        check_selections(tally, plan, options)
+        _check_selections(tally, plan, options)
     answers = joined(parsed.frames)
     parsed.frames.clear()
     _refuse_empty(rows, name, tally)
-    answers, notes, clocked = settled(answers, tally, plan, options, whole)
+    answers, notes, clocked = infer_units(answers, tally, plan, options, whole)
     columns = answers.to_dict()
     del answers
-    own = Tally(voided=tally.voided)
+    own = RowCounts(voided=tally.voided)
     in_order(columns, own, plan, whole, clocked=clocked)
     _fill_gaps(columns, own)
     rows, dropped, noted, items = whole.pooled(
         (len(columns["row"]), own.dropped, own.noted, columns["item"].n_unique()),
         lambda shares: [reduce(add, figure) for figure in zip(*shares, strict=True)],
     )
-    tally.add(Tally(dropped=dropped, noted=noted))
+    tally.add(RowCounts(dropped=dropped, noted=noted))
     _refuse_empty(rows, name, tally)
     extra = {name.removeprefix(EXTRA): columns[name] for name in columns if name.startswith(EXTRA)}
     ours = dict.fromkeys(name for name in (*_FIRST, *OURS, "copy") if name in columns)
@@ -144,7 +148,14 @@ def assemble(
         answers,
         pl.DataFrame(extra),
         {reason: count for reason, count in sorted(tally.dropped.items()) if count},
-        (*parsed.notes, *plan.notes, *notes, *lookalike_topics(topics), *counted),
+        (
+            *parsed.notes,
+            *plan.notes,
+            *_unmarked_roles(tally),
+            *notes,
+            *_lookalike_topics(topics),
+            *counted,
+        ),
         Origin(
             plan.layout.name,
             plan.layout.title,
@@ -160,7 +171,7 @@ def assemble(
     )
 
 
-def _topic_names(tally: Tally, topics: set[str]) -> dict[str, str]:
+def _topic_names(tally: RowCounts, topics: set[str]) -> dict[str, str]:
     """A topic that the log gives two names keeps its id."""
     counts = Counter(topic for topic, _ in tally.topic_names)
     return {
@@ -190,7 +201,7 @@ def _as_read(log: AnswerLog, options: ReadOptions) -> AnswerLog:
     return log
 
 
-def _fill_gaps(columns: Columns, tally: Tally) -> None:
+def _fill_gaps(columns: Columns, tally: RowCounts) -> None:
     asked = columns["role"] != "study"
     for name, filling, what in (
         ("response_time", None, "have no usable response time; their answers still count"),
@@ -205,7 +216,7 @@ def _fill_gaps(columns: Columns, tally: Tally) -> None:
                 columns[name] = columns[name].fill_null(filling)
 
 
-def _refuse_empty(rows: int, name: str, tally: Tally) -> None:
+def _refuse_empty(rows: int, name: str, tally: RowCounts) -> None:
     if not rows:
         reasons = ", ".join(f"{reason}: {n:,}" for reason, n in tally.dropped.items() if n)
         raise InputError(
@@ -227,3 +238,59 @@ def _refuse_huge_topics(answers: pl.DataFrame, whole: Whole) -> None:
 def _largest(pairs: list[pl.DataFrame]) -> tuple[Any, ...]:
     sizes = pl.concat(pairs).group_by("topic").agg(pl.col("item").n_unique())
     return sizes.sort("item", "topic").row(-1)
+
+
+def _check_selections(tally: RowCounts, plan: Plan, options: ReadOptions) -> None:
+    """A value that no row has is a slip, and would change the result unnoticed."""
+    asked = [
+        (f"--{flag} {column}=", column, wanted)
+        for flag in ("where", "test", "study")
+        for column, wanted in getattr(options, flag).items()
+    ]
+    asked += [("--topic ", "@topic", options.topic), ("--right ", "@correct", options.right)]
+    for flag, column, wanted in asked:
+        seen = tally.seen.get(column, set() if "topic" in plan.recipes else {ONE_TOPIC})
+        known = comparable(pl.Series([*seen, ""], dtype=pl.String))
+        for value in wanted:
+            if comparable(pl.Series([value])).item() not in known:
+                raise InputError(
+                    f"No row matches {flag}{value}. Choose from: {listed(sorted(seen)) or 'none'}."
+                )
+
+
+def _lookalike_topics(topics: Iterable[str]) -> list[str]:
+    """A note on names that differ only in case or punctuation. 1.10 and 11.0 differ in more."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for topic in sorted(topics):
+        plain = _STRAY.sub("", topic.casefold())
+        alike.setdefault((plain, *re.findall(r"(?:^-)?\d+", topic)), []).append(topic)
+    if not (groups := [" and ".join(map(quoted, one)) for one in alike.values() if len(one) > 1]):
+        return []
+    more = f", and {len(groups) - 3:,} more" * (len(groups) > 3)
+    return [
+        f"Some topics differ only in case or punctuation, and were kept apart: "
+        f"{'; '.join(groups[:3])}{more}. If they are one, spell them alike in the log."
+    ]
+
+
+def _unmarked_roles(tally: RowCounts) -> Iterator[str]:
+    for name, seen in tally.seen.items():
+        if not name.startswith("@phase "):
+            continue
+        column = name.removeprefix("@phase ")
+        tests, studies = (
+            sorted(value for value in seen if re.match(words, value, re.I))
+            for words in (TEST_WORDS, STUDY_WORDS)
+        )
+        # Where all else is study, the rows called tests are the practice.
+        tests = tests if len(tests) + len(studies) < len(seen) else []
+        for found, flag, meaning in (
+            (tests, "--test", "are a test, and not the tutor's choice"),
+            (studies, "--study", "were shown, and not asked"),
+        ):
+            if 0 < len(found) < len(seen):
+                fix = " ".join(option(flag, f"{column}={value}") for value in found)
+                yield (
+                    f"Rows with {listed(found)} in column {quoted(column)} were read as practice. "
+                    f"If they {meaning}, add {fix}"
+                )

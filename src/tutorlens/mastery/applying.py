@@ -11,9 +11,9 @@ import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.distributed import spread_log
+from tutorlens.log.pooling import union
 from tutorlens.log.reading import read_log
-from tutorlens.log.spreading import spread_log
-from tutorlens.log.whole import union
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.rule import Rule
 from tutorlens.mastery.rule_file import as_rule

@@ -16,11 +16,19 @@ import polars as pl
 from tutorlens.errors import InputError
 from tutorlens.files import protect
 from tutorlens.log import limits
+from tutorlens.log.cells import listed, quoted
 from tutorlens.log.containers.delimited import delimited_table
 from tutorlens.log.containers.records import records_table
-from tutorlens.log.containers.table import Table, frame_table, lazy_table, tidy_header
+from tutorlens.log.containers.table import (
+    HEADER_WITHIN,
+    Table,
+    frame_table,
+    header_ranking,
+    lazy_table,
+    tidy_header,
+)
 from tutorlens.log.mapping import NotALog
-from tutorlens.log.options import ReadOptions
+from tutorlens.log.options import ReadOptions, option
 
 FRAME = "The dataframe"
 _LOG_FILE = re.compile(r"\.(csv|tsv|tab|txt|xls[xmb]?|ods|parquet|pq|(nd)?jsonl?)(\.gz)?$", re.I)
@@ -106,9 +114,7 @@ def _file_table(
         limits.check_rows(frame.select(pl.len()).collect().item(), name)
         return lazy_table(name, _unnested(frame))
     if start().startswith(_WORKBOOK):
-        from tutorlens.log.containers.spreadsheet import spreadsheet_table
-
-        return spreadsheet_table(name, file, options)
+        return _workbook_table(name, file, options)
     if options.encoding:
         file = copied(_blocks(stack.enter_context(io.TextIOWrapper(file, options.encoding))))
     text = start().removeprefix(b"\xef\xbb\xbf").strip()
@@ -122,6 +128,43 @@ def _file_table(
 def _blocks(stream: IO[Any] | gzip.GzipFile) -> Iterator[bytes]:
     while block := stream.read(_BLOCK):
         yield block.encode() if isinstance(block, str) else block
+
+
+def _workbook_table(name: str, file: IO[bytes], options: ReadOptions) -> Table:
+    """The sheet, and the row in it, that has the most known column names."""
+    import fastexcel  # slow to import, and seldom needed
+
+    rank = header_ranking(options)
+    found = {}
+    try:
+        book = fastexcel.read_excel(file.read())
+        if options.sheet is not None and options.sheet not in book.sheet_names:
+            raise InputError(
+                f"{name} has no sheet {quoted(options.sheet)}. It has {listed(book.sheet_names)}."
+            )
+        for sheet in book.sheet_names if options.sheet is None else [options.sheet]:
+            cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
+            frame = cells.to_polars()
+            top = [[cell or "" for cell in row] for row in frame.head(HEADER_WITHIN + 1).rows()]
+            if top:
+                header = max(top, key=rank)
+                found[sheet] = (rank(header), header, top.index(header) + 1, frame)
+    except fastexcel.FastExcelError as error:
+        raise NotALog(
+            f"{name} is not a workbook that can be read ({str(error).splitlines()[0]}). "
+            "If it is a zip archive, unpack it; otherwise save it again as .xlsx or .csv."
+        ) from None
+    if not found:
+        raise NotALog(f"{name} is empty. Export the log again.")
+    best, header, skipped, frame = max(found.values(), key=lambda sheet: sheet[0])
+    rivals = [sheet for sheet, (score, *_) in found.items() if score[0] >= 3 or score == best]
+    if len(rivals) > 1 and best[0] >= 3:
+        raise InputError(
+            f"{name} has several sheets that look like logs: {listed(rivals)}. "
+            f"Choose one: {option('--sheet', rivals[0])}"
+        )
+    frame.columns = tidy_header(header, name)
+    return frame_table(name, frame.slice(skipped), skipped + 1)
 
 
 def _frame_table(frame: Any) -> Table:

@@ -1,67 +1,32 @@
 """What only the whole log can tell: units, the order of day and month, and empty columns."""
 
-import re
-from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
-from tutorlens.log.batch import Tally
-from tutorlens.log.cells import blanked, comparable, divided, listed, names, quoted
+from tutorlens.log.cells import blanked, divided, listed, quoted
 from tutorlens.log.clocks import first_rows, judged
 from tutorlens.log.mapping import OURS, Plan
 from tutorlens.log.options import SECONDS_IN, ReadOptions, option
-from tutorlens.log.rows import EXTRA, NO_TOPIC, OTHER_UNIT, USUAL_RESPONSE
+from tutorlens.log.pooling import Whole, union
+from tutorlens.log.rows import EXTRA, NO_TOPIC, OTHER_UNIT, USUAL_RESPONSE, RowCounts
 from tutorlens.log.times import EPOCH
-from tutorlens.log.values import ROLE, STUDY_WORDS, TEST_WORDS
-from tutorlens.log.whole import Whole, union
+from tutorlens.log.values import ROLE
 
 ONE_TOPIC = "all"
 LONGEST_RESPONSE = 3_600.0
 """Seconds. A learner who takes longer has left the desk."""
 _SPREADSHEET_DAYS = (30_000, 60_000)  # 1982 to 2064
 _SPREADSHEET_1970 = 25_569
-_STRAY = re.compile(r"[\s_.,;:!?'\"()/-]+")
 
 
-def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """One frame from the batches, which may not all have the same columns."""
-    labels = {name for one in frames for name, kind in one.schema.items() if kind == pl.Categorical}
-    two_readings = any("time_day_first" in frame.columns for frame in frames)
-    for place, frame in enumerate(frames):
-        mixed = [column for column in frame if column.name in labels and column.dtype.is_float()]
-        frame = frame.with_columns(names(column).cast(pl.Categorical) for column in mixed)
-        if two_readings and "time" in frame.columns and "time_day_first" not in frame.columns:
-            frame = frame.with_columns(time_day_first="time")
-        frames[place] = frame
-    return pl.concat(frames, how="diagonal", rechunk=False)
-
-
-def check_selections(tally: Tally, plan: Plan, options: ReadOptions) -> None:
-    """A value that no row has is a slip, and would change the result unnoticed."""
-    asked = [
-        (f"--{flag} {column}=", column, wanted)
-        for flag in ("where", "test", "study")
-        for column, wanted in getattr(options, flag).items()
-    ]
-    asked += [("--topic ", "@topic", options.topic), ("--right ", "@correct", options.right)]
-    for flag, column, wanted in asked:
-        seen = tally.seen.get(column, set() if "topic" in plan.recipes else {ONE_TOPIC})
-        known = comparable(pl.Series([*seen, ""], dtype=pl.String))
-        for value in wanted:
-            if comparable(pl.Series([value])).item() not in known:
-                raise InputError(
-                    f"No row matches {flag}{value}. Choose from: {listed(sorted(seen)) or 'none'}."
-                )
-
-
-def settled(
-    answers: pl.DataFrame, tally: Tally, plan: Plan, options: ReadOptions, whole: Whole
+def infer_units(
+    answers: pl.DataFrame, tally: RowCounts, plan: Plan, options: ReadOptions, whole: Whole
 ) -> tuple[pl.DataFrame, list[str], bool]:
     """The rows with final units and no empty column, notes, and whether `time` is a clock."""
-    notes = list(_unmarked_roles(tally))
+    notes: list[str] = []
     if "response_time" in answers.columns:
         seconds = _response_times(answers["response_time"], plan, options, whole)
         answers = answers.with_columns(seconds)
@@ -108,21 +73,6 @@ def _with_tests(answers: pl.DataFrame, plan: Plan, notes: list[str], whole: Whol
     return answers.drop("in_test")
 
 
-def lookalike_topics(topics: Iterable[str]) -> list[str]:
-    """A note on names that differ only in case or punctuation. 1.10 and 11.0 differ in more."""
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for topic in sorted(topics):
-        plain = _STRAY.sub("", topic.casefold())
-        alike.setdefault((plain, *re.findall(r"(?:^-)?\d+", topic)), []).append(topic)
-    if not (groups := [" and ".join(map(quoted, one)) for one in alike.values() if len(one) > 1]):
-        return []
-    more = f", and {len(groups) - 3:,} more" * (len(groups) > 3)
-    return [
-        f"Some topics differ only in case or punctuation, and were kept apart: "
-        f"{'; '.join(groups[:3])}{more}. If they are one, spell them alike in the log."
-    ]
-
-
 def _filled(answers: pl.DataFrame, whole: Whole) -> set[str]:
     return whole.pooled([column.name for column in answers if column.count()], union)
 
@@ -157,7 +107,7 @@ def _response_times(
     return blanked(seconds, seconds > LONGEST_RESPONSE)
 
 
-def _refuse_mixed_units(tally: Tally) -> None:
+def _refuse_mixed_units(tally: RowCounts) -> None:
     if files := tally.seen.get(OTHER_UNIT):
         raise InputError(
             f"The response times in {listed(sorted(files), 3)} seem to be in another unit than the "
@@ -283,26 +233,3 @@ def _refuse_unclear_clock(answers: pl.DataFrame, name: str, unit: str | None, wh
             f"each answer took, add {option('--column', f'response_time={name}')}. "
             "If it is when each was asked, add --time-unit s."
         )
-
-
-def _unmarked_roles(tally: Tally) -> Iterator[str]:
-    for name, seen in tally.seen.items():
-        if not name.startswith("@phase "):
-            continue
-        column = name.removeprefix("@phase ")
-        tests, studies = (
-            sorted(value for value in seen if re.match(words, value, re.I))
-            for words in (TEST_WORDS, STUDY_WORDS)
-        )
-        # Where all else is study, the rows called tests are the practice.
-        tests = tests if len(tests) + len(studies) < len(seen) else []
-        for found, flag, meaning in (
-            (tests, "--test", "are a test, and not the tutor's choice"),
-            (studies, "--study", "were shown, and not asked"),
-        ):
-            if 0 < len(found) < len(seen):
-                fix = " ".join(option(flag, f"{column}={value}") for value in found)
-                yield (
-                    f"Rows with {listed(found)} in column {quoted(column)} were read as practice. "
-                    f"If they {meaning}, add {fix}"
-                )

@@ -17,13 +17,12 @@ import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.batch import Tally
 from tutorlens.log.options import ReadOptions
-from tutorlens.log.parsing import ParsedRows, parse_sources
+from tutorlens.log.parsing import ParsedRows, joined, parse_sources
+from tutorlens.log.pooling import Whole, together
 from tutorlens.log.reading import assemble, expanded, named_sources, read_log
-from tutorlens.log.settling import joined
+from tutorlens.log.rows import RowCounts
 from tutorlens.log.shards import shard_count, split_log
-from tutorlens.log.whole import Whole, together
 from tutorlens.progress import Progress, silent
 from tutorlens.workers.tasks import Pending, Workers, on_each, shared
 
@@ -160,7 +159,7 @@ def _parse(
     return parse_sources([*piece.files, *lookups], options, rows=piece.rows, by_value=by_value)
 
 
-def _counts(parsed: ParsedRows) -> tuple[Tally, int]:
+def _counts(parsed: ParsedRows) -> tuple[RowCounts, int]:
     return parsed.tally, sum(frame.height for frame in parsed.frames)
 
 

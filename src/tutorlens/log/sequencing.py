@@ -3,7 +3,6 @@
 It needs all the rows of a learner, and none of any other.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -11,12 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tutorlens.errors import InputError
-from tutorlens.log.batch import Tally
 from tutorlens.log.cells import blanked, quoted
 from tutorlens.log.mapping import Plan
-from tutorlens.log.rows import EXTRA
+from tutorlens.log.pooling import Whole
+from tutorlens.log.rows import EXTRA, RowCounts
 from tutorlens.log.values import ROLE
-from tutorlens.log.whole import Whole
 
 _COARSE_TIES = 0.2
 """A clock that gives this share of different answers the same time cannot tell them apart."""
@@ -29,7 +27,9 @@ Columns = dict[str, pl.Series]
 """A table that is rearranged column by column, so that memory never holds it twice."""
 
 
-def in_order(columns: Columns, tally: Tally, plan: Plan, whole: Whole, *, clocked: bool) -> Columns:
+def in_order(
+    columns: Columns, tally: RowCounts, plan: Plan, whole: Whole, *, clocked: bool
+) -> Columns:
     """Sort and clean `columns` in place, into enums. Unless `clocked`, `time` only sorts."""
     _keep(columns, columns["topic"].is_not_null(), tally, "no topic")
     if "parent" in columns:
@@ -83,16 +83,14 @@ def _select(columns: Columns, value: pl.Expr) -> pl.Series:
 
 def _take(columns: Columns, places: NDArray[np.uint32] | None) -> None:
     if places is not None:
-        chosen = pl.Series(places)
-
-        def rearrange(name: str) -> None:
-            columns[name] = columns[name].rechunk().gather(chosen)
-
-        with ThreadPoolExecutor(2) as threads:
-            list(threads.map(rearrange, list(columns)))
+        chosen, names = pl.Series(places), list(columns)
+        # Polars gathers a frame's columns at once. Two at a time keeps the copies small.
+        for first in range(0, len(names), 2):
+            pair = pl.DataFrame({name: columns[name] for name in names[first : first + 2]})
+            columns.update(pair.rechunk()[chosen].to_dict())
 
 
-def _keep(columns: Columns, rows: pl.Series, tally: Tally, reason: str) -> None:
+def _keep(columns: Columns, rows: pl.Series, tally: RowCounts, reason: str) -> None:
     if not rows.all():
         # One input row may have become several, one for each of its topics.
         lost = columns["row"].filter(~rows).unique()
@@ -102,12 +100,12 @@ def _keep(columns: Columns, rows: pl.Series, tally: Tally, reason: str) -> None:
         tally.dropped[reason] += len(lost) - partly.n_unique()
 
 
-def note_rows(columns: Columns, rows: pl.Series, tally: Tally, what: str) -> None:
+def note_rows(columns: Columns, rows: pl.Series, tally: RowCounts, what: str) -> None:
     """Count rows of the input, each of which may be here once for each of its topics."""
     tally.noted[what] += columns["row"].filter(rows).n_unique()
 
 
-def _unnest(columns: Columns, tally: Tally, plan: Plan) -> None:
+def _unnest(columns: Columns, tally: RowCounts, plan: Plan) -> None:
     """Where a whole and its parts both carry the score, only one of them is the answer."""
     parent = pl.col("parent")
     if plan.layout.nesting == "keep parts":
@@ -122,7 +120,7 @@ def _unnest(columns: Columns, tally: Tally, plan: Plan) -> None:
     del columns["parent"]
 
 
-def _merge_repeats(columns: Columns, tally: Tally, plan: Plan) -> None:
+def _merge_repeats(columns: Columns, tally: RowCounts, plan: Plan) -> None:
     """The rows of one answer become its first row, once in each of their topics."""
     # DataShop has no ids, and its stamps may be too coarse to tell two answers apart.
     alike = ["correct", "response_time"] if plan.topic_separator else []
@@ -143,7 +141,7 @@ def _merge_repeats(columns: Columns, tally: Tally, plan: Plan) -> None:
     )
 
 
-def _time_the_questions(columns: Columns, tally: Tally, plan: Plan) -> None:
+def _time_the_questions(columns: Columns, tally: RowCounts, plan: Plan) -> None:
     """From when each answer was given to when its question was shown."""
     time, took = pl.col("time"), pl.col("response_time")
     if plan.layout.running_durations:
@@ -174,7 +172,7 @@ def _by_learner(codes: NDArray[np.unsignedinteger]) -> NDArray[np.uint32] | None
     return packed.astype(np.uint32)
 
 
-def _place_untimed(columns: Columns, tally: Tally, numbered: bool) -> None:
+def _place_untimed(columns: Columns, tally: RowCounts, numbered: bool) -> None:
     """Where a learner's other rows are in order, a row without a time takes its neighbour's."""
     time = pl.col("time")
     filled = time.forward_fill().backward_fill()
@@ -204,7 +202,7 @@ def _sort_by_clock(columns: Columns, clock: str, whole: Whole) -> Listing:
 
 
 def _settle_ties(
-    columns: Columns, clock: str, tally: Tally, plan: Plan, whole: Whole, listing: Listing
+    columns: Columns, clock: str, tally: RowCounts, plan: Plan, whole: Whole, listing: Listing
 ) -> None:
     """Order a learner's answers that share a time, and drop those that are the same answer."""
     learner, when = columns["learner"].to_physical().to_numpy(), columns[clock].to_numpy()
@@ -269,7 +267,7 @@ def _settle_ties(
     _keep(columns, pl.Series(first), tally, "repeated row")
 
 
-def _mark_copies(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> None:
+def _mark_copies(columns: Columns, tally: RowCounts, plan: Plan, whole: Whole) -> None:
     """The rows of one answer tie, and so have come to follow one another."""
     same = ["row"] if plan.topic_separator else []
     same += ["order"] if plan.layout.row_per_topic and "order" in columns else []
@@ -283,7 +281,7 @@ def _mark_copies(columns: Columns, tally: Tally, plan: Plan, whole: Whole) -> No
             note_rows(columns, several, tally, "count in more than one topic")
 
 
-def _mark_first_showings(columns: Columns, tally: Tally) -> None:
+def _mark_first_showings(columns: Columns, tally: RowCounts) -> None:
     first = pl.struct("learner", "topic", "item").is_first_distinct()
     shown = _select(columns, first & pl.col("unanswered") & (pl.col("role") == "practice"))
     del columns["unanswered"]
