@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tutorlens.auditing.horizon import horizon_sums, horizon_table
+from tutorlens.auditing.horizon import horizon_sums, horizon_table, path_weights
 from tutorlens.auditing.scores import Outcome, RewardScores, RowScores
 
 
@@ -28,6 +28,6 @@ def test_estimators_equal_their_recursions(horizon):
         totals["pdis"] += sampled
         totals["sequential_dr"] += robust
         answers += len(path)
-    table = horizon_table(horizon_sums(scores, horizon), ["policy"])
+    table = horizon_table(horizon_sums(scores, horizon), path_weights(scores, horizon), ["policy"])
     values = {one["estimator"]: one["value"] for one in table if one["horizon"] == horizon}
     assert values == pytest.approx({name: total / answers for name, total in totals.items()})

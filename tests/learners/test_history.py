@@ -36,7 +36,8 @@ def history_of(frame, fitted_on):
         log = tutorlens.read_log(table)
         return log, timelines(log, {log.names("topic")[0]: ITEMS}).popitem()[1]
 
-    circumstances = find_circumstances(*read(fitted_on), pl.Series(["a", "a", "a", "b", "b", None]))
+    concepts, everyone = pl.Series(["a", "a", "a", "b", "b", None]), np.ones(len(fitted_on), bool)
+    circumstances = find_circumstances(*read(fitted_on), concepts, everyone)
     ratings = Ratings(np.linspace(-1, 1, 6), 1.0, np.ones(6), np.zeros(6))
     return circumstances.history(*read(frame), ratings, np.zeros(len(frame)))
 

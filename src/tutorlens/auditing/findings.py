@@ -16,6 +16,7 @@ from tutorlens.policies.rewards import Reward
 
 Record = dict[str, Any]
 _SAME_SHARE_OF_GAIN = 0.1
+_SAME_DEVIATIONS = 0.02  # what one point is to an accuracy of 50%
 _NO_RANGE = "Too few rows have a value for this reward to give a range."
 
 
@@ -29,7 +30,7 @@ def findings_of(
         if sums is None or not sums.get("logged_per", sums["rows"])[0, 0]:
             continue
         ranges = lift_ranges(tally, split, reward, settings.horizon)
-        margin = settings.same_within or reward.same_within
+        margin = settings.same_within or reward.same_within or _SAME_DEVIATIONS * ranges.deviation
         if reward.observe is None:
             margin = max(margin, _SAME_SHARE_OF_GAIN * ranges.deployed)
         least, most = (0.0, 1.0) if reward.bounded else (-np.inf, np.inf)

@@ -101,7 +101,7 @@ class Gathering:
                 for split in sorted(split for split in tally.learners if split is not None)
                 for finding in findings_of(tally, plan, doubts, split)
             ],
-            "horizons": horizon_table(tally.horizons, names),
+            "horizons": horizon_table(tally.horizons, tally.path_weights, names),
         }
         records = {
             name: [one for one in table if one["policy"] in plan.asked]

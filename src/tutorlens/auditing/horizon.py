@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tutorlens.auditing.learner_weights import LearnerWeights
 from tutorlens.auditing.scores import Floats, Outcome, RewardScores, RowScores
-from tutorlens.auditing.sums import interval, quotient, replicate_sums, unit_starts
+from tutorlens.auditing.sums import interval, quotient, replicate_sums
 
 _MOST_PATH_WEIGHT = 50.0
 
@@ -66,7 +67,9 @@ def follow(scores: RowScores, horizon: int) -> RowScores:
     """Scores whose rewards are ratios: the total over up to `horizon` answers, per answer."""
     support = scores.support
     assert support is not None
-    steps = list(_steps(scores.learner, support.weight, horizon, _MOST_PATH_WEIGHT))
+    # A logged propensity has no floor, so its weight can pass the cap at a path's first step.
+    weight = np.minimum(support.weight, np.where(support.exact, _MOST_PATH_WEIGHT, np.inf))
+    steps = list(_steps(scores.learner, weight, horizon, _MOST_PATH_WEIGHT))
     kept = list(_steps(scores.learner, 1 - support.unsupported, horizon, 1))
     answers = np.sum([step.exists for step in steps], axis=0, dtype=float)
     per = Outcome(answers, answers, np.broadcast_to(answers, support.weight.shape))
@@ -92,19 +95,12 @@ def horizon_sums(
     scores: RowScores, horizon: int
 ) -> dict[tuple[int, str | None], NDArray[np.float64]]:
     """By horizon and reward, resampled sums of answers, pdis and sequential_dr. Under the reward
-    None: the paths, their last weight, its square, and the square of each learner's total."""
+    None: the paths, their last weight, and its square."""
     weight = scores.support.weight if scores.support else scores.weight
     steps = list(_steps(scores.learner, weight, horizon, np.inf))
-    starts = unit_starts(scores.learner)
     sums: dict[tuple[int, str | None], NDArray[np.float64]] = {}
     for length, last in enumerate(steps, 1):
-        by_learner = np.add.reduceat(last.weight, starts, axis=1) if len(starts) else last.weight
-        parts = (
-            np.broadcast_to(last.exists, last.weight.shape),
-            last.weight,
-            last.weight**2,
-            by_learner**2,
-        )
+        parts = np.broadcast_to(last.exists, last.weight.shape), last.weight, last.weight**2
         sums[length, None] = np.stack([part.sum(axis=1) for part in parts], axis=1)
         answers = np.sum([step.exists for step in steps[:length]], axis=0)
         for name, reward in scores.rewards.items():
@@ -115,16 +111,28 @@ def horizon_sums(
     return sums
 
 
+def path_weights(scores: RowScores, horizon: int) -> dict[int, LearnerWeights]:
+    """By horizon, the weights of the paths that go on that far."""
+    weight = scores.support.weight if scores.support else scores.weight
+    return {
+        length: LearnerWeights.of(scores.learner, last.weight)
+        for length, last in enumerate(_steps(scores.learner, weight, horizon, np.inf), 1)
+    }
+
+
 def horizon_table(
-    sums: Mapping[tuple[int, str | None], Floats], policies: Sequence[str]
+    sums: Mapping[tuple[int, str | None], Floats],
+    by_learner: Mapping[int, LearnerWeights],
+    policies: Sequence[str],
 ) -> list[dict[str, Any]]:
     records = []
     for (horizon, reward), totals in sums.items():
         if reward is None:
             continue
         values = np.stack(interval(quotient(totals[:, 1:], totals[:, :1])))
+        effective = by_learner[horizon].effective()
         for place, policy in enumerate(policies):
-            paths, weight, square, learner_square = sums[horizon, None][place]
+            paths, weight, square = sums[horizon, None][place]
             for number, estimator in enumerate(("pdis", "sequential_dr")):
                 ends = [
                     float(end) if np.isfinite(end) else None
@@ -138,7 +146,7 @@ def horizon_table(
                         "estimator": estimator,
                         **dict(zip(("value", "low", "high"), ends, strict=True)),
                         "ess": weight**2 / square if square else 0.0,
-                        "ess_learners": weight**2 / learner_square if square else 0.0,
+                        "ess_learners": float(effective[place]),
                         "mean_weight": weight / paths if paths else None,
                     }
                 )

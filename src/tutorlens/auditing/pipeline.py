@@ -11,9 +11,9 @@ from tutorlens.auditing.result import AuditResult
 from tutorlens.auditing.settings import CALENDAR_SPLITS, Settings, Wish, make_plan, seconds_in
 from tutorlens.auditing.splits import (
     MOST_SPLITS,
-    distinct_labels,
     randomised_arms,
-    require_few_splits,
+    survey_split,
+    with_fair_split,
 )
 from tutorlens.log.answer_log import Origin
 from tutorlens.log.distributed import spread_log
@@ -132,11 +132,11 @@ def audit_shards(
 ) -> Gathering:
     """`shards` are logs of whole learners, or pending ones. `whole` is their union, if at hand."""
     census = merge_censuses(on_each(workers, take_census, shards))
-    gathering = Gathering(planned := make_plan(settings, census), choices=choices)
-    plan = shared(workers, planned)
+    planned = make_plan(settings, census)
     if settings.by:
-        labels = on_each(workers, distinct_labels, shards, plan)
-        require_few_splits(set().union(*labels), settings.by)
+        surveys = on_each(workers, survey_split, shards, shared(workers, planned))
+        planned = with_fair_split(planned, surveys)
+    gathering, plan = Gathering(planned, choices=choices), shared(workers, planned)
     arms = on_each(workers, randomised_arms, shards) if "arm" in census.columns else []
     experiment = None not in arms and 1 < len(set().union(*arms)) <= MOST_SPLITS
 

@@ -44,6 +44,7 @@ class Support:
     probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
     narrowness: Floats  # the policy's probability of its own choice over chance's
     easing: Floats  # the chance of knowing the policy's choice less that of the logged item
+    exact: Floats  # 1 where the weight comes from a logged propensity, and so counts in full
 
 
 @dataclass(frozen=True)

@@ -79,11 +79,12 @@ def caveats(plan: Plan) -> Iterator[str]:
             "The paper's method cannot see a tutor that reacts to a learner's history with an "
             "item, so act on the default method's findings instead."
         )
+        if "propensity" in plan.census.columns:
+            yield "The paper's method does not use the logged propensities. The default one does."
     if "next_correct" in rewards:
-        yield (
-            "Accuracy when the item returns also favours easy items. Lasting learning (gain) is "
-            "the reward that asks what a question added."
-        )
+        yield "Accuracy when the item returns also favours easy items."
+        if "time" in plan.census.columns:
+            yield "Lasting learning (gain) is the reward that asks what a question added."
 
 
 def topic_remarks(topics: Sequence[Record]) -> Iterator[str]:
@@ -104,6 +105,8 @@ def _remarks(topic: Record) -> Iterator[str]:
             if eligibility["repeats"]
             else "Policies choose among items that the learner has not answered (--repeats no)."
         )
+        if eligibility["items_studied_first"]:
+            yield "Items are studied before they are asked, and policies choose them only then."
         if eligibility["pools"] > 1:
             yield (
                 f"Learners draw on {eligibility['pools']} separate pools of items, and policies "
@@ -112,11 +115,12 @@ def _remarks(topic: Record) -> Iterator[str]:
         if eligibility["items_added"] or eligibility["items_retired"]:
             yield "Some items were in use for part of the log, and policies choose them only then."
     if propensity := topic.get("propensity"):
-        yield (
-            "The logged propensities are plausible, and were used."
-            if propensity["used"]
-            else f"The propensity column was not used: {propensity['reason']}."
-        )
+        if not propensity["used"]:
+            yield f"The propensity column was not used: {propensity['reason']}."
+        elif propensity["reason"]:
+            yield f"The logged propensities widen the ranges: {propensity['reason']}."
+        else:
+            yield "The logged propensities are plausible, and were used."
     if (drift := topic.get("drift")) and drift["changed"]:
         yield (
             f"The tutor seems to have changed around {drift['around'][:10]}: on the same "

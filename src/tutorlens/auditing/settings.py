@@ -76,6 +76,11 @@ class Settings:
                 f"--by {self.by} would split rows by their outcome, which no choice can then "
                 "change. Split by something that was settled before the question."
             )
+        if self.method == "paper" and any(map(callable, self.policies)):
+            raise InputError(
+                "The paper's method takes no function as a policy, whatever its name. Use the "
+                "default method."
+            )
         other = "default" if self.method == "paper" else "paper"
         for option, given, method in (
             ("horizon", self.horizon > 1, "default"),
@@ -102,6 +107,7 @@ class Plan:
     asked: tuple[str, ...]  # the policies that get findings
     rewards: tuple[Reward, ...]
     notes: tuple[str, ...]
+    split_by_previous: bool = False  # `by` may follow from a row's choice, so take the row before
 
 
 def seconds_in(delay: float | str) -> float:
@@ -123,6 +129,9 @@ def make_plan(settings: Settings, census: Census) -> Plan:
         policy.require_known_items(census.item_names)
     asked = tuple(policies)
     if settings.sweep:
+        for wish in settings.policies:
+            if callable(wish) and (name := policy_of(wish).name) in SWEEP:
+                raise InputError(f"The sweep has a policy named {name!r}. Rename your function.")
         policies = policies | {name: policy_of(name) for name in SWEEP}
     _require_columns(census, "--action", settings.chosen_formats)
     if settings.by is not None and settings.by not in census.columns:

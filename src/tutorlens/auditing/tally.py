@@ -9,10 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tutorlens.auditing.estimators import EstimatorSums, estimator_sums
-from tutorlens.auditing.horizon import follow, horizon_sums
+from tutorlens.auditing.horizon import follow, horizon_sums, path_weights
+from tutorlens.auditing.learner_weights import LearnerWeights
 from tutorlens.auditing.scores import USUAL_WEIGHT, Outcome, RewardScores, RowScores, Support
 from tutorlens.auditing.settings import Plan
-from tutorlens.auditing.sums import replicate_sums, unit_starts
+from tutorlens.auditing.sums import replicate_sums
 from tutorlens.log.hashing import mixed
 
 Floats = NDArray[np.float64]
@@ -37,6 +38,8 @@ class Tally:
     lifts: Mapping[tuple[str | None, str], Mapping[str, Floats]] = field(default_factory=dict)
     """By split and reward, named sums: (1 + replicates, policies), or unresampled (policies,)."""
     learners: Mapping[str | None, Learners] = field(default_factory=dict)
+    weights: Mapping[tuple[str | None, str], LearnerWeights] = field(default_factory=dict)
+    path_weights: Mapping[int, LearnerWeights] = field(default_factory=dict)  # by horizon
     errors: Mapping[str, Floats] = field(default_factory=dict)  # by reward
     moments: Mapping[str, Floats] = field(default_factory=dict)  # by reward: count, sum, squares
     arms: Mapping[tuple[str, str], Floats] = field(default_factory=dict)  # by arm and reward
@@ -88,6 +91,12 @@ def tally_scores(
         learners={
             split: Learners(np.unique(scores.learner[own])) for split, own in every_split.items()
         },
+        weights={
+            (split, name): _learner_weights(followed, own, among)
+            for split, among in every_split.items()
+            for name, own in followed.rewards.items()
+        },
+        path_weights=path_weights(scores, settings.horizon) if settings.horizon > 1 else {},
         errors={
             name: own.errors.astype(float)
             for name, own in followed.rewards.items()
@@ -117,6 +126,13 @@ def _logged(reward: RewardScores) -> Floats:
     return np.stack([np.nan_to_num(total), reward.per.observed if reward.per else ~np.isnan(total)])
 
 
+def _learner_weights(scores: RowScores, reward: RewardScores, among: Mask) -> LearnerWeights:
+    """Only the rows where the reward has a value are evidence about it."""
+    kept = among & (_logged(reward)[1] > 0)
+    weight = scores.support.weight if scores.support else scores.weight
+    return LearnerWeights.of(scores.learner[kept], weight.compress(kept, axis=1))
+
+
 def _lift_sums(
     scores: RowScores, reward: RewardScores, units: NDArray[np.uint64], among: Mask
 ) -> dict[str, Floats]:
@@ -127,17 +143,20 @@ def _lift_sums(
         return values if kept.all() else values.compress(kept, axis=-1)
 
     nothing = np.zeros_like(scores.weight)
-    support = scores.support or Support(scores.weight, *[nothing] * 6)
+    support = scores.support or Support(scores.weight, *[nothing] * 7)
     weight, thin, probe = map(taken, (support.weight, support.thin, support.probe_weight))
-    starts = unit_starts(taken(scores.learner))
-    by_learner = np.add.reduceat(weight, starts, axis=1, dtype=float) if len(starts) else weight
-    resampled = {"rows": np.ones((1, weight.shape[1])), "weight": weight}
+    exact, unsupported = taken(support.exact), taken(support.unsupported)
+    exact_weight = weight * exact
+    resampled = {"rows": np.ones((1, weight.shape[1]))}
     # The paper's method takes its weights as they come.
     capped = weight if scores.support is None else np.minimum(weight, USUAL_WEIGHT)
-    excess = weight - capped
-    resampled["excess"] = excess
+    capped = capped * (1 - exact)
+    excess = weight - exact_weight - capped
+    resampled |= {"capped": capped, "excess": excess, "exact": exact, "exact_weight": exact_weight}
     plain = {
-        "unsupported": taken(support.unsupported),
+        "weight": weight,
+        "unsupported": unsupported * (1 - exact),
+        "exact_unsupported": unsupported * exact,
         "thin": thin,
         "unsure": taken(support.unsure),
         "narrowness": taken(support.narrowness),
@@ -146,7 +165,7 @@ def _lift_sums(
         "probe_weight": probe,
         "probe_square": probe**2,
         "excess_square": excess**2,
-        "learner_square": by_learner**2,
+        "exact_square": exact_weight**2,
     }
     parts: dict[str, Outcome | None] = {"": reward.total, "_per": reward.per}
     for suffix, outcome in parts.items():
@@ -157,6 +176,7 @@ def _lift_sums(
         resampled[f"logged{suffix}"] = observed[None]
         resampled[f"robust{suffix}"] = direct + capped * residual
         resampled[f"excess_residual{suffix}"] = excess * residual
+        resampled[f"exact_residual{suffix}"] = exact_weight * residual
         plain[f"thin_value{suffix}"] = thin * direct
         plain[f"probe_residual{suffix}"] = probe * residual
         if outcome.disagreement is not None:

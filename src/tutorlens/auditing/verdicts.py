@@ -44,8 +44,7 @@ def judge(evidence: Evidence) -> Verdict:
         return Verdict("unknown", reason, learners_needed=needed)
     if evidence.doubt:
         return Verdict("unknown", evidence.doubt)
-    leans_on_weights = evidence.horizon > 1 or evidence.unsupported < 0.5
-    if leans_on_weights and evidence.effective_learners < _LEAST_EFFECTIVE_LEARNERS:
+    if evidence.effective_learners < _LEAST_EFFECTIVE_LEARNERS:
         return _too_few_alike(evidence)
     if max(-evidence.low, evidence.high) <= evidence.margin:
         slack = evidence.margin - max(-evidence.low, evidence.high)
@@ -58,19 +57,24 @@ def judge(evidence: Evidence) -> Verdict:
 
 
 def _too_few_alike(evidence: Evidence) -> Verdict:
+    worth = (
+        f"the evidence is worth {math.floor(evidence.effective_learners)} learners, and a verdict "
+        f"needs {_LEAST_EFFECTIVE_LEARNERS}"
+    )
     if evidence.horizon > 1:
         return Verdict(
             "unknown",
-            f"The tutor almost never follows this policy for {evidence.horizon} answers: the "
-            f"evidence is worth {evidence.effective_learners:.0f} learners. Use a shorter horizon, "
-            "or run the policy as an arm.",
+            f"The tutor almost never follows this policy for {evidence.horizon} answers: {worth}. "
+            "Use a shorter horizon, or run the policy as an arm.",
         )
+    reason = f"The tutor made these choices so rarely that {worth}. "
+    if evidence.unsupported >= 0.5:
+        probes = _about(2 * _LEAST_EFFECTIVE_LEARNERS * evidence.narrowness)
+        reason += f"It would take at least {probes:,} random probes."
+        return Verdict("unknown", reason, probes_needed=probes)
     shortfall = 2 * _LEAST_EFFECTIVE_LEARNERS / max(evidence.effective_learners, 1)
     needed = _about(evidence.learners * shortfall)
-    reason = (
-        f"The tutor made these choices so rarely that the evidence is worth "
-        f"{evidence.effective_learners:.0f} learners. It would take about {needed:,} learners."
-    )
+    reason += f"It would take about {needed:,} learners."
     return Verdict("unknown", reason, learners_needed=needed)
 
 

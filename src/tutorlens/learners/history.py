@@ -41,7 +41,7 @@ class ItemTraits:
     concept: Codes  # (items,) -1 for none
     successor: Codes  # (items,) the item that usually comes next, or -1
     live_elo: Floats  # (periods, items) plain Elo difficulty as each period began
-    usual_elo: Floats  # (items,) its mean over the log
+    usual_elo: Floats  # (items,) its mean over the log, by other learners' answers
     logged_rating: Floats  # (periods, items) the tutor's own, standardised; 0 where not logged
 
 

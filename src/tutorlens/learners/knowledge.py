@@ -14,6 +14,7 @@ from tutorlens.learners.outcome_model import OutcomeModel, Prediction, fit_outco
 from tutorlens.learners.ratings import Ratings, fit_ratings
 from tutorlens.learners.regression import LOGIT_SPREAD, Singles, varying
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline
+from tutorlens.log.answer_log import AnswerLog
 
 _DELAYS = {
     "under 2 minutes": 120,
@@ -113,16 +114,21 @@ def rate_topic(line: Timeline, among: Mask, items: int) -> Ratings:
 
 
 def general_skill(
-    learner: Codes, lines: Mapping[str, Timeline], ratings: Mapping[str, Ratings]
+    log: AnswerLog, lines: Mapping[str, Timeline], ratings: Mapping[str, Ratings]
 ) -> Floats:
     """For each row of a log, the learner's Elo rating from earlier first answers in any topic."""
+    learner = log.codes("learner")
     difficulty, correct, guess = np.zeros((3, len(learner)))
     correct[:] = np.nan
     for topic, line in lines.items():
         difficulty[line.place] = ratings[topic].difficulty[line.item]
         correct[line.place] = np.where(line.first_attempt, line.correct, np.nan)
         guess[line.place] = line.guess
-    return elo_skill(learner, difficulty, correct, guess)
+    # An answer that counts in several topics is one answer, and not its own history.
+    original = np.diff(learner, prepend=-1) != 0
+    original |= ~log.answers["copy"].to_numpy() if log.has("copy") else True
+    skill = elo_skill(*(column[original] for column in (learner, difficulty, correct, guess)))
+    return skill[np.cumsum(original) - 1]
 
 
 def _one_hot(formats: Formats, asked_as: Codes) -> Singles:

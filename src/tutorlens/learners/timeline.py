@@ -74,6 +74,23 @@ class Timeline:
         first[self.next_attempt[self.next_attempt >= 0]] = False
         return first
 
+    @cached_property
+    def _introductions(self) -> tuple[Places, Places]:
+        """The sorted learner-item pairs that were studied or practised, and the first such row."""
+        rows = np.flatnonzero(self.practice | ~self.answered)
+        pairs, first = np.unique(
+            self.learner[rows].astype(np.int64) << 32 | self.item[rows], return_index=True
+        )
+        return np.append(pairs, np.iinfo(np.int64).max), np.append(rows[first], len(self))
+
+    def introduced(self, rows: Places, items: Codes) -> Mask:
+        """Whether the learner had studied or practised each of (rows, any) `items` before the
+        row. A test introduces nothing."""
+        pairs, first = self._introductions
+        wanted = self.learner[rows, None].astype(np.int64) << 32 | items
+        at = np.searchsorted(pairs, wanted)
+        return (pairs[at] == wanted) & (first[at] < rows[:, None])
+
 
 def timelines(log: AnswerLog, items: Mapping[str, Sequence[str]]) -> dict[str, Timeline]:
     """A timeline for each topic that `items` lists; it is empty where the log lacks the topic."""

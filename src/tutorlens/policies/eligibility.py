@@ -14,6 +14,13 @@ _STRAY_REPEATS = 0.002
 _MISSED_SITTINGS = 12.0
 """An item was out of use where, at its usual rate, this many sittings should have had it."""
 
+_STUDIED_IN_TOPIC, _STUDIED_WITH_TOPIC, _STUDIED_ALONE = 0.8, 0.5, 0.9
+"""The share of first questions that must follow study: for a topic to count as studied first, for
+an item of such a topic, and for an item of another. They fall short of 1 because a log can begin
+after some cards were studied."""
+
+_TOPIC_PRIOR_QUESTIONS = 2.0
+
 
 @dataclass(frozen=True)
 class Eligibility:
@@ -21,6 +28,7 @@ class Eligibility:
     pool: Codes  # (items,) items that share no learner lie in different pools; -1: never practised
     opens: Floats  # (items,) when the item came into use
     closes: Floats
+    studied_first: Mask  # (items,) the tutor asks it only after the learner has studied it
 
     def pool_of_rows(self, line: Timeline, rows: Places) -> Codes:
         return self.pool[line.item[rows]]
@@ -31,6 +39,8 @@ class Eligibility:
         allowed = self.pool[items] == self.pool_of_rows(line, rows)[:, None]
         if np.isfinite(self.opens).any() or np.isfinite(self.closes).any():
             allowed &= (self.opens[items] <= time) & (time <= self.closes[items])
+        if self.studied_first.any():
+            allowed &= ~self.studied_first[items] | line.introduced(rows, items)
         if not self.repeats:
             allowed &= features[..., ITEM_BLOCK + LOG_RIGHT] == 0
             allowed &= features[..., ITEM_BLOCK + LOG_WRONG] == 0
@@ -42,6 +52,7 @@ class Eligibility:
             "pools": len(np.unique(self.pool[self.pool >= 0])),
             "items_added": int(np.isfinite(self.opens).sum()),
             "items_retired": int(np.isfinite(self.closes).sum()),
+            "items_studied_first": int(self.studied_first.sum()),
         }
 
 
@@ -57,7 +68,24 @@ def find_eligibility(
     opens, closes = np.full(items, -np.inf), np.full(items, np.inf)
     if timed:
         opens, closes = _times_in_use(practice, pool)
-    return Eligibility(repeats, pool, opens, closes)
+    return Eligibility(repeats, pool, opens, closes, studied_first(line, items))
+
+
+def studied_first(line: Timeline, items: int) -> Mask:
+    """The items whose first question to a learner follows their study of it."""
+    if line.answered.all():
+        return np.zeros(items, bool)
+    rows = np.flatnonzero(line.practice)
+    rows = rows[line.take(rows).first_attempt]
+    item = line.item[rows]
+    studied = line.introduced(rows, item[:, None])[:, 0]
+    overall = studied.sum() / max(len(rows), 1)
+    asked = np.bincount(item, minlength=items)
+    share = (np.bincount(item, studied, items) + _TOPIC_PRIOR_QUESTIONS * overall) / (
+        asked + _TOPIC_PRIOR_QUESTIONS
+    )
+    needed = _STUDIED_WITH_TOPIC if overall >= _STUDIED_IN_TOPIC else _STUDIED_ALONE
+    return (asked > 0) & (share >= needed)
 
 
 def _distinct(keys: Places) -> Places:

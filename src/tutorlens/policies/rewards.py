@@ -34,7 +34,7 @@ class Reward:
     ratio: bool = False  # the choice sways whether it has a value: average it where it has one
     delayed: bool = False  # depends on what the tutor does next
     learning: bool = False
-    same_within: float = 0.01
+    same_within: float | None = 0.01  # None where the unit is unknown: it then follows the spread
     model_error: float = 0.045
     """The least error allowed where a model stands in for data, in standard deviations."""
 
@@ -145,7 +145,10 @@ def reward_of(name: str, numeric_columns: Collection[str]) -> Reward:
     if name in REWARDS:
         return REWARDS[name]
     if name in numeric_columns:
-        return Reward(name, name, "plain", partial(_column, name), bounded=False, model_error=0.12)
+        observe = partial(_column, name)
+        return Reward(
+            name, name, "plain", observe, bounded=False, same_within=None, model_error=0.12
+        )
     raise InputError(
         f"There is no reward {name!r}. Choose among {', '.join(REWARDS)}, or name a column of the "
         "log that holds only numbers."

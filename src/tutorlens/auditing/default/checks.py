@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tutorlens.auditing.calibration import calibration_error, calibration_sums
 from tutorlens.auditing.default.circumstances import CALENDAR, PERIOD_STARTS
@@ -19,11 +20,16 @@ from tutorlens.learners.features import (
 )
 from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import calibration_by_delay
-from tutorlens.learners.timeline import Codes, Floats, Mask, Places, at_most
+from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline, at_most
 from tutorlens.policies.eligibility import Eligibility
 
 _ANSWERS_CHECKED = 100_000
 _PAIRS_FOR_PROPENSITY = 300_000
+_ROUNDING = 1.05
+"""How far rounded propensities may add up beyond 1."""
+_BORNE_OUT, _BORNE_OUT_IF_CERTAIN = 0.5, 0.1
+"""The share of a claimed narrowing of the choice that the choice model should also find. A tutor
+that takes its top item is the hardest to model, so less is asked of a column of ones."""
 _ROWS_FOR_DRIFT, _PAIRS_FOR_DRIFT = 1500, 60_000
 _LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
 _NEW_KIND = 0.1
@@ -51,12 +57,12 @@ class Predicted:
     gap: Floats  # seconds since the item or its concept was last seen; NaN if never
     learner: Codes
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, *, timed: bool) -> dict[str, Any]:
         likelihood = np.where(self.correct > 0, self.chance, 1 - self.chance)
         return {
             "log_loss": float(-np.log(likelihood).mean()),
             "ece": calibration_error(calibration_sums(self.chance, self.correct)),
-            "by_delay": calibration_by_delay(self.gap, self.chance, self.correct),
+            "by_delay": calibration_by_delay(self.gap, self.chance, self.correct) if timed else [],
         }
 
     def why_no_gain(self, delay: float) -> str | None:
@@ -91,38 +97,62 @@ def predict_held_out(halves: Sequence[HeldOut], asked_as: Codes) -> Predicted:
     return Predicted(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def doubt_about_propensity(
+def check_propensity(
     halves: Sequence[HeldOut], eligibility: Eligibility, logged: Floats
-) -> str | None:
-    """Why the logged propensities cannot be the tutor's, if they cannot.
+) -> dict[str, Any]:
+    """Whether to use the logged propensities, and any reason to doubt them.
 
     With true propensities, any policy's probability of the logged item over the propensity
-    averages 1 at most. Chance and the choice model are two such policies.
+    averages 1 at most: it is the share of that policy which the tutor could have played. Chance
+    and the choice model are two such policies.
     """
     line = halves[0].history.timeline
-    chosen = line.practice & ~line.probe
-    if np.isnan(logged[chosen]).all():
-        return "it is empty"
+    chosen = line.practice & ~line.probe & ~np.isnan(logged)
+    if not chosen.any():
+        return {"used": False, "reason": "it is empty"}
     ratios = []
     for half in halves:
-        rows = spread_rows(
-            half.among & chosen & ~np.isnan(logged), _PAIRS_FOR_PROPENSITY // len(eligibility.pool)
-        )
+        rows = spread_rows(half.among & chosen, _PAIRS_FOR_PROPENSITY // len(eligibility.pool))
         for span, features in half.history.describe(rows):
             eligible = _with_logged(eligibility, half, rows[span], features)
             modelled = half.fold.tutor.item_probabilities(features, eligible)
             of_logged = modelled[np.arange(len(features)), line.item[rows[span]]]
             ratios.append(np.stack([1 / eligible.sum(axis=1), of_logged]) / logged[rows[span]])
     # Capping can only lower the mean, and keeps one rare choice from deciding the check.
-    for who, ratio in zip(
-        ("chance", "the choice model"), np.minimum(np.hstack(ratios), 50), strict=True
-    ):
-        if ratio.mean() > 1.05 + 3 * ratio.std() / np.sqrt(len(ratio)):
-            return (
-                f"{who} gives the logged items {ratio.mean():.2f} times its probability on "
-                "average, where true propensities allow at most 1"
+    capped = np.minimum(np.hstack(ratios), 50)
+    means, noises = capped.mean(axis=1), 3 * capped.std(axis=1) / np.sqrt(capped.shape[1])
+    for who, mean, noise in zip(("chance", "the choice model"), means, noises, strict=True):
+        if mean > _ROUNDING + noise:
+            reason = (
+                f"{who} gives the logged items {mean:.2f} times its probability on average, where "
+                "true propensities allow at most 1"
             )
-    return None
+            return {"used": False, "reason": reason}
+    by_chance, by_model = means
+    needed = _BORNE_OUT_IF_CERTAIN if logged[chosen].min() == 1 else _BORNE_OUT
+    if by_model + noises[1] >= min(by_chance + needed * (1 - by_chance), 1 / _ROUNDING):
+        return {"used": True, "reason": None}
+    total = _fixed_total(line.take(chosen), logged[chosen])
+    if total > _ROUNDING:
+        reason = (
+            f"each item always has the same value, and one learner's items add up to {total:.3g}, "
+            "where probabilities add up to 1"
+        )
+        return {"used": False, "reason": reason}
+    # No log can tell these two apart, and only using the column is safe under both.
+    reason = (
+        "either they are too large, or the tutor rules items out by something that is not logged"
+    )
+    return {"used": True, "reason": reason}
+
+
+def _fixed_total(line: Timeline, propensity: Floats) -> float:
+    """Where each item has one propensity throughout, their sum over a usual learner's items."""
+    table = pl.DataFrame({"learner": line.learner, "item": line.item, "propensity": propensity})
+    if table.n_unique(["item", "propensity"]) > table["item"].n_unique():
+        return 0.0
+    totals = table.unique().group_by("learner").agg(pl.col("propensity").sum())
+    return float(np.median(totals["propensity"]))
 
 
 def find_drift(

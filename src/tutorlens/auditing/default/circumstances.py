@@ -9,7 +9,7 @@ from tutorlens.learners.elo import elo_difficulty
 from tutorlens.learners.features import FEATURES
 from tutorlens.learners.history import History, ItemTraits
 from tutorlens.learners.ratings import Ratings
-from tutorlens.learners.timeline import Codes, Floats, Timeline, logged_numbers
+from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline, logged_numbers
 from tutorlens.log.answer_log import AnswerLog
 
 PERIODS = 64
@@ -61,34 +61,35 @@ def _clock(log: AnswerLog, line: Timeline) -> Floats:
     return line.time if log.has("time") else logged_numbers(log, "row", line)
 
 
-def find_circumstances(log: AnswerLog, line: Timeline, concepts: pl.Series) -> Circumstances:
+def find_circumstances(
+    log: AnswerLog, line: Timeline, concepts: pl.Series, among: Mask
+) -> Circumstances:
+    """What is summed over the whole log comes from the rows `among`, and describes the others.
+    What goes by period comes from everyone, in earlier periods."""
     items = len(concepts)
     clock = _clock(log, line)
     edges = np.quantile(clock[line.practice], PERIOD_STARTS[1:])
     period = np.searchsorted(edges, clock).astype(np.int32)
     first = np.flatnonzero(line.first_attempt)
     first = first[np.argsort(clock[first], kind="stable")]
-    replayed = elo_difficulty(
-        line.learner[first],
-        line.item[first],
-        line.correct[first],
-        period[first],
-        periods=PERIODS,
-        items=items,
-    )
+
+    def replay(rows: Places) -> Floats:
+        answers = line.learner[rows], line.item[rows], line.correct[rows], period[rows]
+        return elo_difficulty(*answers, periods=PERIODS, items=items)
+
     arms: tuple[str, ...] = ()
     if log.has("arm"):
         counts = log.answers["arm"].gather(line.place).drop_nulls().cast(str).value_counts()
         commonest = counts.sort("count", "arm", descending=[True, False]).head(MOST_ARMS)
         arms = tuple(commonest["arm"].sort()) if counts.height > 1 else ()
-    logged = logged_numbers(log, "learner_rating", line)
+    logged = logged_numbers(log, "learner_rating", line)[among]
     return Circumstances(
         traits=ItemTraits(
             concept=_shared_concepts(concepts),
-            successor=_usual_successors(line.take(line.practice), items),
-            live_elo=replayed,
-            usual_elo=np.diff(PERIOD_STARTS, append=1) @ replayed,
-            logged_rating=_item_ratings(log, line, period, items),
+            successor=_usual_successors(line.take(line.practice & among), items),
+            live_elo=replay(first),
+            usual_elo=np.diff(PERIOD_STARTS, append=1) @ replay(first[among[first]]),
+            logged_rating=_item_ratings(log, line, period, items, among),
         ),
         period_edges=edges,
         arms=arms,
@@ -118,17 +119,19 @@ def _usual_successors(practice: Timeline, items: int) -> Codes:
     return successor
 
 
-def _item_ratings(log: AnswerLog, line: Timeline, period: Codes, items: int) -> Floats:
-    """Each item's mean logged rating in each period, or over all periods where it has none."""
+def _item_ratings(log: AnswerLog, line: Timeline, period: Codes, items: int, among: Mask) -> Floats:
+    """Each item's mean logged rating in the latest earlier period that has one."""
     logged = logged_numbers(log, "item_rating", line)
-    known = np.isfinite(logged)
-    if not known.any():
-        return np.zeros((PERIODS, items))
-    centre, scale = _centre_and_scale(logged)
+    known, ratings = np.isfinite(logged), np.zeros((PERIODS, items))
+    if not known[among].any():
+        return ratings
+    centre, scale = _centre_and_scale(logged[among])
     cell = (period * items + line.item)[known]
     counts, totals = (
         np.bincount(cell, weights, PERIODS * items).reshape(PERIODS, items)
         for weights in (None, (logged[known] - centre) / scale)
     )
-    overall = totals.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
-    return np.where(counts > 0, totals / np.maximum(counts, 1), overall)
+    for past in range(PERIODS - 1):
+        mean = totals[past] / np.maximum(counts[past], 1)
+        ratings[past + 1] = np.where(counts[past] > 0, mean, ratings[past])
+    return ratings

@@ -82,7 +82,8 @@ def fit_fold(
             spread=spread,
             items=items,
             bounded=reward.bounded,
-            rng=generator(reward.name),
+            # What a user calls a column must not sway its verdict.
+            rng=generator("column" if reward.unit == "plain" else reward.name),
         )
 
     models = {}

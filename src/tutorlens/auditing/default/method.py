@@ -77,7 +77,7 @@ class DefaultMethod:
     def prepare(self, log: AnswerLog) -> Prepared:
         lines = timelines(log, self.plan.census.item_names)
         hashes = log.learner_hashes(self.plan.settings.seed)
-        skill = [general_skill(log.codes("learner"), lines, own) for own in self.ratings]
+        skill = [general_skill(log, lines, own) for own in self.ratings]
         return Prepared(lines, hashes, _halves(hashes), skill)
 
     def fit(
@@ -89,13 +89,16 @@ class DefaultMethod:
         _refuse_too_little(line, among)
         repeats = {"yes": True, "no": False, "auto": None}[settings.repeats]
         eligibility = find_eligibility(line, len(items), timed=log.has("time"), repeats=repeats)
-        circumstances = find_circumstances(log, line, plan.census.by_topic[topic]["concept"])
+        concepts = plan.census.by_topic[topic]["concept"]
+        circumstances = [find_circumstances(log, line, concepts, half) for half in among]
+        arms, period_edges = circumstances[0].arms, circumstances[0].period_edges
         formats = find_formats(log, line.place[line.answered])
         asked_as = formats.of(log, line.place)
         observed, skipped = _usable_rewards(_observe(plan, plan.rewards, log, line), line, among)
         ratings = [own[topic] for own in self.ratings]
         histories = [
-            circumstances.history(log, line, ratings[own], prepared.skill[own]) for own in HALVES
+            circumstances[own].history(log, line, ratings[own], prepared.skill[own])
+            for own in HALVES
         ]
 
         def fit_half(own: int) -> Fold:
@@ -105,7 +108,7 @@ class DefaultMethod:
                 eligibility=eligibility,
                 formats=formats,
                 asked_as=asked_as,
-                arms=len(circumstances.arms),
+                arms=len(arms),
                 observed=observed,
                 seed=(settings.seed, own, zlib.crc32(topic.encode())),
             )
@@ -117,21 +120,20 @@ class DefaultMethod:
         predicted = checks.predict_held_out(halves, asked_as)
         propensity = None
         if log.has("propensity"):
-            doubt = checks.doubt_about_propensity(
+            propensity = checks.check_propensity(
                 halves, eligibility, logged_numbers(log, "propensity", line)
             )
-            propensity = {"used": doubt is None, "reason": doubt}
         rewards = tuple(reward for reward in plan.rewards if reward.name not in skipped)
         facts = {
             "eligibility": eligibility.facts(),
             "probes": int((line.probe & line.practice).sum()),
             "propensity": propensity,
-            "outcome_model": predicted.facts(),
-            "drift": checks.find_drift(halves, eligibility, circumstances.period_edges)
+            "outcome_model": predicted.facts(timed=log.has("time")),
+            "drift": checks.find_drift(halves, eligibility, period_edges)
             if log.has("time")
             else None,
             "arms_from_the_others": arms_from_the_others(
-                halves, asked_as, circumstances.arm_of(log, line), circumstances.arms
+                halves, asked_as, circumstances[0].arm_of(log, line), arms
             ),
             "skipped_rewards": skipped,
             "doubts": _doubts(plan, topic, rewards, predicted),
@@ -150,7 +152,7 @@ class DefaultModels:
     rewards: tuple[Reward, ...]  # those asked for that the topic supports
     ratings: Sequence[Ratings]
     folds: Sequence[Fold]
-    circumstances: Circumstances
+    circumstances: Sequence[Circumstances]
     eligibility: Eligibility
     formats: Formats
     facts: Mapping[str, Any]
@@ -161,12 +163,13 @@ class DefaultModels:
         plan, line = self.plan, prepared.lines[self.topic]
         observed = _observe(plan, self.rewards, log, line)
         asked_as = self.formats.of(log, line.place)
-        propensity = np.full(len(line), np.nan)
-        if self.facts["propensity"] and self.facts["propensity"]["used"]:
-            propensity = logged_numbers(log, "propensity", line)
+        believed = self.facts["propensity"] and self.facts["propensity"]["used"]
+        propensity = logged_numbers(log, "propensity", line)
         items = plan.census.item_names[self.topic]
         actions = Actions(self.topic, items, *self.formats.chosen(plan.settings.chosen_formats))
         gain = any(reward.observe is None for reward in self.rewards)
+        # At the root of the sample's size, a cap's bias fades as fast as the noise (Ionides 2008).
+        cap = float(plan.census.by_topic[self.topic]["practice"].sum()) ** 0.5
         parts = []
         for own in HALVES:
             rows = np.flatnonzero(line.practice & (prepared.half[line.learner] != own))
@@ -175,11 +178,11 @@ class DefaultModels:
                 input_row=log.answers["row"].gather(line.place[rows]).to_numpy(),
                 learner=prepared.hashes[line.learner[rows]],
                 asked_as=asked_as[rows],
-                propensity=propensity[rows],
+                propensity=propensity[rows] if believed else None,
                 observed={reward.name: values[rows] for reward, values in observed.items()},
             )
             delay = plan.settings.delay if gain else None
-            scorer = Scorer(self.folds[own], actions, self.eligibility, plan.policies, delay)
+            scorer = Scorer(self.folds[own], actions, self.eligibility, plan.policies, delay, cap)
             scores = scorer.score(self._history(log, prepared, own), logged, choices)
             if "returns" in self.facts:
                 scores.diagnostics["returns"] = return_sums(line, rows, scores)
@@ -220,7 +223,7 @@ class DefaultModels:
 
     def _history(self, log: AnswerLog, prepared: Prepared, half: int) -> History:
         line = prepared.lines[self.topic]
-        return self.circumstances.history(log, line, self.ratings[half], prepared.skill[half])
+        return self.circumstances[half].history(log, line, self.ratings[half], prepared.skill[half])
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 Where the tutor's probability b of an action is under a floor, the weight is taken at the floor.
 Data then correct only the share b / floor of the policy's probability there. The rest is
-unsupported: it rests on the outcome model alone.
+unsupported: it rests on the outcome model alone. A logged propensity has no floor; its weight is
+capped only where one row would otherwise sway the whole topic.
 """
 
 from collections.abc import Mapping, Sequence
@@ -37,8 +38,14 @@ class Logged:
     input_row: Places
     learner: NDArray[np.uint64]
     asked_as: Codes
-    propensity: Floats  # NaN where it is not logged, or not believed
+    propensity: Floats | None  # NaN where it is not logged; None if the column is not believed
     observed: Mapping[str, Floats]
+
+    def exact(self, probe: Mask) -> Mask:
+        """The rows whose weight owes nothing to the choice model."""
+        if self.propensity is None:
+            return np.zeros_like(probe)
+        return probe | ~np.isnan(self.propensity)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Scorer:
     eligibility: Eligibility
     policies: Sequence[Policy]
     gain_delay: float | None  # None where gain is not wanted
+    most_exact_weight: float
 
     def score(
         self, history: History, logged: Logged, record: list[pl.DataFrame] | None
@@ -75,7 +83,7 @@ class Scorer:
         asked_as, success = np.empty(shape, np.int32), np.empty(shape, np.float32)
         of_choice, unsupported = np.empty(shape, np.float32), np.empty(shape, np.float32)
         thin = np.zeros(shape, np.float32)
-        unsure = np.float32(self.fold.tutor.unsure) * (np.isnan(logged.propensity) & ~probe)
+        unsure = np.float32(self.fold.tutor.unsure) * ~(logged.exact(probe) | probe)
         floor = (FLOOR / (draws.eligible * self.actions.width)).astype(np.float32)[:, None]
         # For each reward: the total and what it is divided by, each in full and by the plain model.
         modelled = {name: np.empty((4, *shape), np.float32) for name in logged.observed}
@@ -179,21 +187,25 @@ class Scorer:
         known: Singles,
     ) -> tuple[NDArray[np.floating], Support]:
         policy, modelled = draws.policy.T, draws.tutor[:, -1]
-        told = ~np.isnan(logged.propensity) & ~probe
+        exact = logged.exact(probe)
+        told = modelled if logged.propensity is None else logged.propensity
         # A logged propensity is the item's. Any choice of format still follows the model.
-        by_item = np.where(probe, 1 / draws.eligible, np.where(told, logged.propensity, modelled))
+        by_item = np.where(probe, 1 / draws.eligible, np.where(exact, told, modelled))
         played = (by_item * of_choice).astype(np.float32)
+        least = np.where(exact, by_item * FLOOR / self.actions.width, floor).astype(np.float32)
+        weight = policy / np.maximum(played, least)
         # A probe stands for the rows around it. One that opens a history stands for no others.
         telling = probe & (position > 0) & (self.actions.width == 1)
         unplayed = np.maximum(1 - modelled / floor, 0) * telling
         support = Support(
-            weight=policy / np.maximum(played, floor),
+            weight=np.where(exact, np.minimum(weight, self.most_exact_weight), weight),
             unsupported=unsupported[:, : len(policy)].T,
             thin=thin[:, : len(policy)].T,
             unsure=np.broadcast_to(unsure, policy.shape),
             probe_weight=policy * (unplayed * draws.eligible).astype(np.float32),
             narrowness=draws.own.T * (FLOOR / floor),
             easing=known[:, : len(policy)].T - known[:, -1],
+            exact=np.broadcast_to(exact.astype(np.float32), policy.shape),
         )
         return policy / np.maximum(played, 1e-9), support
 

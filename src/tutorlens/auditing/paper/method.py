@@ -21,12 +21,18 @@ from tutorlens.auditing.paper.states import (
 )
 from tutorlens.auditing.paper.targets import POLICIES
 from tutorlens.errors import InputError
+from tutorlens.learners.timeline import timelines
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.policies.eligibility import studied_first
 
 _OBJECTIVES = {"correct": "binary", "log_time": "regression"}
 REWARDS = tuple(_OBJECTIVES)
 _LEAST_TRAIN_ROWS = 2 * LEAF_ROWS  # what one split needs
 _LEAST_LEARNERS = 10  # on each side of the split: fewer give intervals that are far too narrow
+_UNSTUDIED = (
+    "The tutor asks an item only after it has been studied, and the paper's policies also ask the "
+    "others, of which the log says nothing. Use the default method."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,8 +119,15 @@ class PaperMethod:
                 "missing_features": missing_features(log),
                 "marked_direction": direction,
                 "skipped_rewards": unfitted,
+                "doubts": dict.fromkeys(rewards, _UNSTUDIED) if _studies(log, topic, items) else {},
             },
         )
+
+
+def _studies(log: AnswerLog, topic: str, items: Sequence[str]) -> bool:
+    if not log.answers["correct"].has_nulls():
+        return False
+    return bool(studied_first(timelines(log, {topic: items})[topic], len(items)).any())
 
 
 def _refuse_too_little(history: History, rows: Places, train_right: Floats, items: int) -> None:
