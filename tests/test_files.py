@@ -14,7 +14,7 @@ import tutorlens
 from tutorlens import InputError, mastery, read_log
 from tutorlens.cli import app
 from tutorlens.files import open_input, whole_file
-from tutorlens.report.html.folder import save
+from tutorlens.report.folder import save
 from tutorlens.tables import write_table
 
 RULE = (Path(__file__).parent / "mastery/stored/paper-format-1.json").read_bytes()
@@ -148,8 +148,8 @@ MAY_READ = {
     # These read the package's own files, or take checksums.
     "log/layouts/__init__.py",
     "log/answer_log.py",
-    "report/html/drawing.py",
-    "report/html/folder.py",
+    "report/markup.py",
+    "report/folder.py",
 }
 
 
@@ -163,7 +163,7 @@ def test_no_module_goes_round_the_guard():
                 owner, _, name = ast.unparse(call.func).rpartition(".")
                 if (
                     (name in READERS and module not in MAY_READ)
-                    or (name in WRITERS and owner != "draft" and module != "report/html/folder.py")
+                    or (name in WRITERS and owner != "draft" and module != "report/folder.py")
                     or (name in TABLE_WRITERS and call.args and module != "tables.py")
                 ):
                     strays.append(f"{module}:{call.lineno}")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tutorlens.errors import InputError as InputError
     from tutorlens.log.answer_log import AnswerLog as AnswerLog
     from tutorlens.log.reading import read_log as read_log
-    from tutorlens.report.html.writing import write_report as write_report
+    from tutorlens.report.writing import write_report as write_report
     from tutorlens.simulation.simulator import simulate as simulate
 else:
     __getattr__ = lazy_exports(
@@ -28,6 +28,6 @@ else:
             "mastery": ".mastery",
             "read_log": ".log.reading",
             "simulate": ".simulation.simulator",
-            "write_report": ".report.html.writing",
+            "write_report": ".report.writing",
         },
     )

@@ -15,10 +15,9 @@ from tutorlens.mastery.comparison.comparing import compare
 from tutorlens.mastery.comparison.result import CompareResult
 from tutorlens.mastery.default.fitting import FitResult, fit
 from tutorlens.progress import Progress, silent
-from tutorlens.report.html.audit_page import audit_files
-from tutorlens.report.html.folder import require_folder, save
-from tutorlens.report.html.mastery_page import mastery_files
-from tutorlens.report.html.truths import truths
+from tutorlens.report.audit.lifts import truths
+from tutorlens.report.folder import require_folder, save
+from tutorlens.report.writing import report_files
 from tutorlens.results import Result
 from tutorlens.simulation.simulator import Simulation, simulate
 
@@ -104,8 +103,8 @@ def _write(result: Demo, log: AnswerLog, folder: str | os.PathLike[str]) -> tupl
     stems = save(
         folder,
         {
-            "audit": audit_files(result.audit, log, about=_ABOUT, first=[beside]),
-            "mastery": mastery_files(result.comparison, log, about=_ABOUT),
+            "audit": report_files(result.audit, log, about=_ABOUT, first=[beside]),
+            "mastery": report_files(result.comparison, log, about=_ABOUT),
             "rule": {".json": result.fit.rule.model_dump_json().encode()},
         },
     )

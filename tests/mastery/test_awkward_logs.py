@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from tutorlens import InputError, mastery
-from tutorlens.report.html.mastery_page import answer_page
+from tutorlens.report.views.mastery_compare import page
 
 EASE = np.random.default_rng(3).normal(0, 1, 60)
 
@@ -77,7 +77,7 @@ def test_the_advised_standard_is_on_the_scale_of_fit(hard_items_last):
     assert result.standard_for_fit.level == pytest.approx(overall) and overall > 0.55
     options = f"--accuracy {overall:.3g} --margin 0.04"
     assert options in " ".join(repr(result).split())
-    assert answer_page(result).commands[0].endswith(f"{options} -o rule.json")
+    assert page(result).blocks[0].commands[0].endswith(f"{options} -o rule.json")
     assert "stricter here" in result.warnings[0]
     assert "fitted for an accuracy of 0.8" in result.warnings[1]
 

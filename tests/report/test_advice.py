@@ -1,7 +1,7 @@
 from dataclasses import replace
 from itertools import product
 
-from tutorlens.report.advice import advise
+from tutorlens.report.audit.advice import advise
 
 VERDICTS = ("higher", "lower", "same", "unknown")
 

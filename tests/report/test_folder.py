@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tutorlens import InputError
-from tutorlens.report.html.folder import save
+from tutorlens.report.folder import save
 
 FIRST = {"audit": {".html": b"first", "-findings.csv": b"1", "-sweep.csv": b"1"}}
 SECOND = {"audit": {".html": b"second", "-findings.csv": b"2"}}

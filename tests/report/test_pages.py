@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 import tutorlens
 from tutorlens.cli import app
 from tutorlens.mastery.rates import error_interval
-from tutorlens.report.advice import advise
-from tutorlens.report.html.pieces import Axis
+from tutorlens.report.audit.advice import advise
+from tutorlens.report.blocks import Axis
 
 
 def words(page):

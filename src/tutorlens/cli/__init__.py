@@ -36,7 +36,7 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        from tutorlens.report.display import printable
+        from tutorlens.report.wording import printable
 
         lines = (printable(line) for line in str(error).split("\n"))
         typer.echo("Error: " + "\n".join(lines), err=True)

@@ -35,7 +35,7 @@ def output_file(metavar: str, purpose: str, *flags: str) -> Any:
 
 def _usable_folder(folder: Path | None) -> Path | None:
     if folder is not None:
-        from tutorlens.report.html.folder import require_folder
+        from tutorlens.report.folder import require_folder
 
         require_folder(folder)
     return folder
@@ -60,8 +60,8 @@ def show(result: Result, *, as_json: bool) -> None:
 def show_with_report(result: Result, folder: Path | None, *, log: Any, as_json: bool) -> None:
     if folder is None:
         return show(result, as_json=as_json)
-    from tutorlens.report.display import printable
-    from tutorlens.report.html.writing import write_report
+    from tutorlens.report.wording import printable
+    from tutorlens.report.writing import write_report
 
     page = write_report(result, folder, log=log)
     show(result, as_json=as_json)
@@ -71,7 +71,7 @@ def show_with_report(result: Result, folder: Path | None, *, log: Any, as_json: 
 @contextmanager
 def progress_line() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line on standard error for each new activity."""
-    from tutorlens.report.display import printable
+    from tutorlens.report.wording import printable
 
     if not sys.stderr.isatty():
         said: set[str] = set()

@@ -36,6 +36,8 @@ CONFIG: dict[str, Any] = {
 Rows = Sequence[Mapping[str, Any]]
 Spec = dict[str, Any]
 MOST_SERIES = len(COLOURS)
+MOST_PLOTTED = 6
+"""Topics that get a chart of their own."""
 
 
 def axis(field: str, title: str, style: str | None = None, **more: Any) -> Spec:

@@ -1,87 +1,15 @@
-"""Names and figures of an audit as people say them."""
+"""Names and figures as people say them."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from tutorlens.auditing.result import AuditResult, Record
-from tutorlens.auditing.sentences import figure, in_unit
-from tutorlens.report.blocks import Table, topic_title
-
-LIFT = ("lift", "lift_low", "lift_high")
-DIFFERENCE = ("difference", "difference_low", "difference_high")
-_UNITS = {"points": "points", "percent": "% change", "items": "items a question", "plain": ""}
-_POLICIES = {
-    "uniform": "Random order",
-    "least-practised": "Least practised first",
-    "easiest": "Easiest first",
-    "hardest": "Hardest first",
-}
-_MODEL_COLUMNS = {
-    "choice_model": {
-        "log_loss": ("Log-loss", ".3f"),
-        "chance_log_loss": ("Log-loss of chance", ".3f"),
-        "top1": ("Top-1", ".3f"),
-        "ece": ("Calibration error", ".4f"),
-        "mean_propensity": ("Mean propensity", ".4f"),
-        "min_propensity": ("Least", ".4f"),
-    },
-    "reward_models": {
-        "train_rows": ("Rows fitted", ","),
-        "test_rows": ("Held out", ","),
-        "auc": ("AUC", ".3f"),
-        "log_loss": ("Log-loss", ".3f"),
-        "rmse": ("RMSE", ".3f"),
-        "r2": ("R²", ".3f"),
-    },
-}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def pooled(records: Sequence[Record]) -> list[Record]:
-    return [record for record in records if record["topic"] is None]
-
-
-def with_topic_titles(result: AuditResult) -> AuditResult:
-    """For display only."""
-    if not result.log.get("topic_names"):
-        return result
-    tables: dict[str, Any] = {
-        name: tuple({**one, "topic": topic_title(result.log, one["topic"])} for one in table)
-        for name, table in vars(result).items()
-        if isinstance(table, tuple) and table and isinstance(table[0], Mapping)
-    }
-    return replace(result, **tables)
-
-
-def policy_title(policy: str) -> str:
-    kind, _, detail = policy.partition(":")
-    if kind == "target":
-        return f"Aim for {100 * float(detail):g}% right"
-    return _POLICIES.get(policy, "".join(filter(str.isprintable, policy)))
-
-
-def reward_title(result: AuditResult, reward: str) -> str:
-    label = result.rewards[reward]["label"]
-    return label if label == reward else label.removeprefix("the ").capitalize()
-
-
-def unit_of(result: AuditResult, reward: str) -> str:
-    return _UNITS[result.rewards[reward]["unit"]]
-
-
-def lift_numbers(result: AuditResult, record: Record, keys: Sequence[str] = LIFT) -> list[float]:
-    return [in_unit(record[key], result.rewards[record["reward"]]["unit"]) for key in keys]
-
-
-def lift_figures(result: AuditResult, record: Record, keys: Sequence[str] = LIFT) -> list[str]:
-    unit = result.rewards[record["reward"]]["unit"]
-    return [figure(one, unit, "+") for one in lift_numbers(result, record, keys)]
-
-
-def lift_text(result: AuditResult, record: Record, keys: Sequence[str] = LIFT) -> str:
-    if any(record[key] is None for key in keys):
-        return "-"
-    return "{} ({} to {})".format(*lift_figures(result, record, keys))
+def printable(text: str) -> str:
+    """Names from a log must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub("\ufffd", text)
 
 
 def number(value: Any, style: str = ",.3f") -> str:
@@ -102,19 +30,11 @@ def joined(words: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def log_size(log: Record) -> str:
+def log_size(log: Mapping[str, Any]) -> str:
     return joined([counted(log[f"{name}s"], name) for name in ("row", "learner", "item", "topic")])
 
 
-def model_table(topics: Sequence[Record], model: str, sizes: Sequence[str] = ()) -> Table:
-    known = {key for topic in topics for key in topic[model]}
-    columns = {key: column for key, column in _MODEL_COLUMNS[model].items() if key in known}
-    rows = [
-        [
-            topic["topic"],
-            *(f"{topic[key]:,}" for key in sizes),
-            *(number(topic[model].get(key), style) for key, (_, style) in columns.items()),
-        ]
-        for topic in topics
-    ]
-    return Table(["Topic", *map(str.title, sizes), *(title for title, _ in columns.values())], rows)
+def topic_title(log: Mapping[str, Any], topic: str) -> str:
+    """With the name that the log gives it. The id stays, since options and files take that."""
+    name = log.get("topic_names", {}).get(topic)
+    return f"{name} ({topic})" if name else topic

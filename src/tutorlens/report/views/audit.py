@@ -5,20 +5,22 @@ from collections.abc import Iterator, Sequence
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.log.answer_log import Origin
 from tutorlens.log.layouts import OWN
-from tutorlens.report.advice import advise, mastery_commands, skipped_sentences
-from tutorlens.report.blocks import Block, Command, Heading, Table
-from tutorlens.report.wording import (
+from tutorlens.report.audit.advice import advise, mastery_commands, skipped_sentences
+from tutorlens.report.audit.page import audit_page
+from tutorlens.report.audit.wording import (
     DIFFERENCE,
     lift_figures,
     lift_text,
-    log_size,
     model_table,
-    number,
     pooled,
     unit_of,
     with_topic_titles,
 )
+from tutorlens.report.blocks import Block, Command, Heading, Table
+from tutorlens.report.wording import log_size, number
 
+REPORT = "audit"
+page = audit_page
 _MOST_ROWS, _MOST_COLUMNS, _FEW_FINDINGS = 10, 5, 12
 
 
@@ -65,13 +67,6 @@ def blocks(result: AuditResult) -> Iterator[Block]:
     yield " ".join(result.notes)
     yield from skipped_sentences(result)
     yield "-o DIR writes a report with every topic, range and check, and --json prints them."
-
-
-def html(result: AuditResult) -> str:
-    from tutorlens.report.html.audit_page import answer_page
-    from tutorlens.report.html.drawing import as_fragment
-
-    return as_fragment(answer_page(with_topic_titles(result)))
 
 
 def _what_was_read(result: AuditResult) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tutorlens.auditing.result import AuditResult, Record
-from tutorlens.report.advice import advise
+from tutorlens.report.audit.advice import advise
+from tutorlens.report.audit.wording import lift_figures, lift_text, reward_title, unit_of
 from tutorlens.report.blocks import Block, Command, Heading, Table
 from tutorlens.report.views.mastery_compare import headline
-from tutorlens.report.wording import lift_figures, lift_text, log_size, reward_title, unit_of
+from tutorlens.report.wording import log_size
 
 if TYPE_CHECKING:
     from tutorlens.demonstration import Demo

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from tutorlens.mastery.applying import ApplyResult
-from tutorlens.report.blocks import Block, Heading, Table, topic_title
+from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.wording import topic_title
 
 _SHOWN = 10
 

@@ -3,7 +3,10 @@ from collections.abc import Iterator
 
 from tutorlens.mastery.default.fitting import FitResult
 from tutorlens.mastery.default.stored import Estimate
-from tutorlens.report.blocks import Block, Heading, Table, topic_title
+from tutorlens.report.blocks import Block, Heading, Table
+from tutorlens.report.wording import topic_title
+
+REPORT = "mastery-fit"
 
 
 def _share(figure: Estimate) -> str:

@@ -4,29 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.report import plots
-from tutorlens.report.advice import skipped_sentences
-from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html.pieces import Charts, Folded, Piece, Plot, Section
-from tutorlens.report.wording import (
-    interval_text,
-    model_table,
-    number,
-    policy_title,
-    pooled,
-    reward_title,
-)
+from tutorlens.report.audit.advice import skipped_sentences
+from tutorlens.report.audit.wording import model_table, policy_title, pooled, reward_title
+from tutorlens.report.blocks import Block, Charts, Folded, Heading, Plot, Section, Table, long_table
+from tutorlens.report.plots import MOST_PLOTTED
+from tutorlens.report.wording import interval_text, number
 
 MOST_ROWS = 100
 """Topics in a table. The CSV files have them all."""
-MOST_PLOTTED = 6
 
 
 def checks(result: AuditResult) -> Section:
     topics = result.topics[:MOST_ROWS]
-    pieces: list[Piece] = [*result.notes]
+    parts: list[Block] = [*result.notes]
     if result.skipped:
-        pieces += [Heading("Not audited"), *skipped_sentences(result)]
-    pieces += [
+        parts += [Heading("Not audited"), *skipped_sentences(result)]
+    parts += [
         *_support(result),
         Heading("How well the tutor's choices are predicted (the paper's Table B-1)"),
         "A model of the tutor gives each choice a chance, its propensity. Top-1 is how often the "
@@ -35,12 +28,12 @@ def checks(result: AuditResult) -> Section:
         Heading("How well answers are predicted (the paper's Table B-2)"),
     ]
     if result.settings["method"] == "paper":
-        pieces += [
+        parts += [
             "On held-out learners. AUC and log-loss are for accuracy, RMSE and R² for log time.",
             long_table(model_table(topics, "reward_models")),
         ]
     else:
-        pieces += [
+        parts += [
             "On learners that the model has not seen. Asked about the tutor's own choices, it "
             "should give about the accuracy that was logged.",
             long_table(_outcome_table(topics)),
@@ -48,14 +41,10 @@ def checks(result: AuditResult) -> Section:
             *_arms(topics),
             *_returns(result, topics),
         ]
-    return Section("Checks", "What the findings rest on", pieces)
+    return Section("Checks", "What the findings rest on", parts)
 
 
-def long_table(table: Table) -> Piece:
-    return table if len(table.rows) <= 15 else Folded(f"Show the {len(table.rows)} rows", [table])
-
-
-def _support(result: AuditResult) -> Iterator[Piece]:
+def _support(result: AuditResult) -> Iterator[Block]:
     findings = pooled(result.findings)
     rows = [
         [
@@ -92,7 +81,7 @@ def _outcome_table(topics: Sequence[Record]) -> Table:
     return Table(["Topic", "Log-loss", "Calibration error", "Accuracy, modelled", "Logged"], rows)
 
 
-def _by_delay(topics: Sequence[Record]) -> Iterator[Piece]:
+def _by_delay(topics: Sequence[Record]) -> Iterator[Block]:
     delays = {topic["topic"]: topic["outcome_model"]["by_delay"] for topic in topics}
     delays = {topic: own for topic, own in delays.items() if len(own) > 1}
     if not delays:
@@ -127,7 +116,7 @@ def _by_delay(topics: Sequence[Record]) -> Iterator[Piece]:
     yield Folded("Every topic, with the number of answers", [Table(columns, rows, labels=2)])
 
 
-def _arms(topics: Sequence[Record]) -> Iterator[Piece]:
+def _arms(topics: Sequence[Record]) -> Iterator[Block]:
     rows = [
         [
             topic["topic"],
@@ -144,7 +133,7 @@ def _arms(topics: Sequence[Record]) -> Iterator[Piece]:
         yield long_table(Table(["Topic", "Arm", "Actual", "Estimated"], rows, labels=2))
 
 
-def _returns(result: AuditResult, topics: Sequence[Record]) -> Iterator[Piece]:
+def _returns(result: AuditResult, topics: Sequence[Record]) -> Iterator[Block]:
     returning = {topic["topic"]: topic["returns"] for topic in topics if topic.get("returns")}
     rows = [
         [

@@ -1,23 +1,29 @@
-"""A page's pieces to HTML. There is no script: charts are SVG, and all text is escaped."""
+"""Blocks as HTML. There is no script: charts are SVG, and all text is escaped."""
 
 from functools import cache
 from importlib.resources import files
+from itertools import takewhile
 
 import jinja2
 from markupsafe import Markup
 
-from tutorlens.report.display import printable
-from tutorlens.report.html.pieces import Page, Plot
+from tutorlens.report.blocks import Page, Plot, Section
 from tutorlens.report.plots import as_svg
+from tutorlens.report.wording import printable
 
 
-def as_document(page: Page) -> str:
-    return _template().render(page=page, whole=True)
-
-
-def as_fragment(page: Page) -> str:
-    """For a notebook, whose own styles must not change."""
-    return _template().render(page=page, whole=False)
+def render(page: Page, subtitle: str, *, whole: bool) -> str:
+    """A `whole` document, or a fragment for a notebook, whose own styles must not change."""
+    blocks = [*page.blocks, *(page.appendix if whole else ())]
+    opening = list(takewhile(lambda block: not isinstance(block, Section), blocks))
+    return _template().render(
+        title=page.title,
+        subtitle=subtitle,
+        opening=opening,
+        rest=blocks[len(opening) :],
+        sections=[block for block in blocks if isinstance(block, Section)],
+        whole=whole,
+    )
 
 
 def _svg(plot: Plot) -> Markup:

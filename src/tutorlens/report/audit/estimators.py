@@ -5,20 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.tally import EXPERT_FROM, NOVICE_BELOW
 from tutorlens.report import plots
-from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html.checks import MOST_PLOTTED, MOST_ROWS, long_table
-from tutorlens.report.html.lifts import first_series
-from tutorlens.report.html.pieces import (
+from tutorlens.report.audit.checks import MOST_ROWS
+from tutorlens.report.audit.lifts import first_series
+from tutorlens.report.audit.wording import policy_title, reward_title
+from tutorlens.report.blocks import (
+    Block,
     Charts,
     Folded,
-    Piece,
+    Heading,
     Plot,
     Range,
     RangeChart,
     Section,
+    Table,
+    long_table,
     shared_axis,
 )
-from tutorlens.report.wording import interval_text, number, policy_title, reward_title
+from tutorlens.report.plots import MOST_PLOTTED
+from tutorlens.report.wording import interval_text, number
 
 _ESTIMATORS = {
     ("dm", None): "Direct method",
@@ -50,7 +54,7 @@ def estimators(result: AuditResult) -> Iterator[Section]:
         return
     today = {(one["topic"], one["reward"]): one["deployed"] for one in result.findings}
     plotted = {name: estimates.get((name, rewards[0]), []) for name in names[:MOST_PLOTTED]}
-    pieces: list[Piece] = [
+    parts: list[Block] = [
         "For readers who know off-policy evaluation. These 95% intervals allow for chance alone, "
         "not for choices that the tutor never makes, so they can be narrow and wrong."
     ]
@@ -61,8 +65,8 @@ def estimators(result: AuditResult) -> Iterator[Section]:
     }
     for reward in rewards:
         title = f"{reward_title(result, reward)}, {named} (the paper's main table)"
-        pieces += [Heading(title), long_table(_main_table(names, reward, main, today))]
-    pieces += [
+        parts += [Heading(title), long_table(_main_table(names, reward, main, today))]
+    parts += [
         Heading("Do the estimators agree?"),
         "The upright line is today's tutor. IPS and DR can leave the scale (an arrow) when a few "
         "rows carry large weights. The paper's Switch-DR is named clipped DR here.",
@@ -73,8 +77,8 @@ def estimators(result: AuditResult) -> Iterator[Section]:
                 charts = _agreement(own, today.get((name, reward)))
                 title = f"{reward_title(result, reward)}, {name}"
                 first = (name, reward) == (names[0], rewards[0])
-                pieces.append(charts if first else Folded(title, [charts]))
-    pieces += [
+                parts.append(charts if first else Folded(title, [charts]))
+    parts += [
         Heading("Effective sample size against the clip"),
         "The share of rows that still count once they are weighted, as weights are capped.",
         Charts([_sizes(name, own) for name, own in plotted.items() if own], small=True),
@@ -83,7 +87,7 @@ def estimators(result: AuditResult) -> Iterator[Section]:
         chart for name in plotted for chart in _groups(name, main.get((name, rewards[0]), []))
     ]
     if groups:
-        pieces += [
+        parts += [
             Heading("Novices and experts"),
             f"{reward_title(result, rewards[0])}, {named}. A novice has given under "
             f"{NOVICE_BELOW} answers in the topic, and an expert {EXPERT_FROM} or more.",
@@ -91,8 +95,8 @@ def estimators(result: AuditResult) -> Iterator[Section]:
             *([Folded("More topics", [Charts(groups[2:])])] if groups[2:] else []),
         ]
     if len(names) > MOST_PLOTTED:
-        pieces.append("The charts show the largest topics. The table of estimates has them all.")
-    yield Section("Estimators", "Every estimator, as in the audit paper", pieces)
+        parts.append("The charts show the largest topics. The table of estimates has them all.")
+    yield Section("Estimators", "Every estimator, as in the audit paper", parts)
 
 
 def _range(label: str, estimate: Record) -> Range:

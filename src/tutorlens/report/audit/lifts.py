@@ -1,34 +1,33 @@
-"""The audit's findings as charts: by policy, by topic, and against each other."""
+"""The audit's findings as charts: by policy, by topic, and against each other or the truth."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.report import plots
-from tutorlens.report.advice import LEARNING
-from tutorlens.report.blocks import Heading, Table
-from tutorlens.report.html.pieces import (
-    Charts,
-    Folded,
-    Piece,
-    Plot,
-    Range,
-    RangeChart,
-    Section,
-    shared_axis,
-)
-from tutorlens.report.wording import (
+from tutorlens.report.audit.advice import LEARNING
+from tutorlens.report.audit.wording import (
     DIFFERENCE,
     LIFT,
-    counted,
-    interval_text,
     lift_figures,
     lift_numbers,
-    number,
     policy_title,
     pooled,
     reward_title,
     unit_of,
 )
+from tutorlens.report.blocks import (
+    Block,
+    Charts,
+    Folded,
+    Heading,
+    Plot,
+    Range,
+    RangeChart,
+    Section,
+    Table,
+    shared_axis,
+)
+from tutorlens.report.wording import counted, interval_text, number
 
 _MOST_LINES = 2400
 """Of the charts by topic. It keeps the page small, and the CSV file has the rest."""
@@ -49,6 +48,7 @@ _WAYS = {
     "hardest": "The item that this learner is least likely to get right.",
     "target": "The item whose chance of a right answer is nearest to that share.",
 }
+_METHODS = {"default": "", "paper": ", by the paper's method"}
 
 
 def lift_range(
@@ -86,24 +86,24 @@ def overall(result: AuditResult) -> Section:
         [reward_title(result, reward), f"{_MEANINGS.get(reward, 'Your own column.')} ({reward})"]
         for reward in result.rewards
     ]
-    words: list[Piece] = [
+    words: list[Block] = [
         Table(["Way of choosing (policy)", "What it asks next"], ways, labels=2),
         Table(["Outcome (reward)", "What it measures"], outcomes, labels=2),
         "A lift is the change from today's tutor, and a point is one right answer in a hundred. "
         "The verdict is same where the whole range is close to zero, higher or lower where the "
         "range leaves out zero, and unknown where it does not or the evidence is too thin.",
     ]
-    sentences: list[Piece] = []
+    sentences: list[Block] = []
     for reward, own in by_reward(result, findings):
         sentences += [Heading(reward_title(result, reward)), *(one["sentence"] for one in own)]
-    pieces: list[Piece] = [
+    parts: list[Block] = [
         "The dot is the best estimate, the bar is its range, and the upright line is today's "
         "tutor. A hollow grey dot means that the log cannot tell.",
         Charts(charts),
         Folded("What the names mean", words),
         Folded("Each finding in words, with what would settle the unknown ones", sentences),
     ]
-    return Section("Findings", "What other ways of choosing would change", pieces)
+    return Section("Findings", "What other ways of choosing would change", parts)
 
 
 def by_topic(result: AuditResult) -> Iterator[Section]:
@@ -127,7 +127,7 @@ def by_split(result: AuditResult) -> Iterator[Section]:
         yield Section("Groups", f"Split by {by}", [opening, *_apart(result, splits, "group")])
 
 
-def _apart(result: AuditResult, findings: Sequence[Record], key: str) -> Iterator[Piece]:
+def _apart(result: AuditResult, findings: Sequence[Record], key: str) -> Iterator[Block]:
     """For each reward, a chart for each policy on one scale. Only a short first one is open."""
     for place, (reward, own) in enumerate(by_reward(result, findings)):
         groups: dict[str, list[Range]] = {}
@@ -163,28 +163,28 @@ def _tally(findings: Sequence[Record], key: str) -> Table:
 def trade_off(result: AuditResult) -> Iterator[Section]:
     findings = dict(by_reward(result, pooled(result.findings)))
     learning = [name for name in (*LEARNING, "next_correct") if name in findings]
-    pieces: list[Piece] = [
+    parts: list[Block] = [
         "Easier questions raise accuracy, and need not raise learning. This audit lacks a measure "
         "of one of the two, so it cannot show how they trade off."
     ]
     if learning and "correct" in findings:
         charts = [_crosses(result, findings["correct"], findings[name]) for name in learning[:2]]
-        pieces = [
+        parts = [
             "Further right, more answers are right; further up, the measure of learning is higher. "
             "Today's tutor is where the two grey lines cross, and each mark's arms are its ranges.",
             *result.disagreements,
             Charts(charts),
         ]
         if "next_correct" in learning[:2]:
-            pieces.append("Accuracy when the item returns also favours easy items.")
+            parts.append("Accuracy when the item returns also favours easy items.")
     if result.sweep:
-        pieces += [
+        parts += [
             Heading("How easy should questions be?"),
             "The change from today's tutor if it aimed for each share of right answers. The band "
             "is the range: where it covers the grey line, the log shows no difference.",
             Charts(list(_sweeps(result)), small=True),
         ]
-    yield Section("Accuracy and learning", "Accuracy against learning", pieces)
+    yield Section("Accuracy and learning", "Accuracy against learning", parts)
 
 
 def _crosses(result: AuditResult, accuracy: Sequence[Record], learning: Sequence[Record]) -> Plot:
@@ -243,13 +243,13 @@ def horizons(result: AuditResult) -> Iterator[Section]:
     ]
     columns = ["Policy", "Answers", "Effective learners", f"{reward_title(result, reward)} (95%)"]
     wild = "With few effective learners these can be far off the scale. Go by the findings above."
-    pieces: list[Piece] = [
+    parts: list[Block] = [
         "The longer a policy is followed, the less often the tutor happened to do the same, and "
         "the less evidence is left.",
         Charts([Plot("Evidence left" + first_series(len(policies)), spec)]),
         Folded("Sequential doubly robust estimates", [wild, Table(columns, rows)]),
     ]
-    yield Section("Longer runs", "Following a policy for longer", pieces)
+    yield Section("Longer runs", "Following a policy for longer", parts)
 
 
 def arms(result: AuditResult) -> Iterator[Section]:
@@ -283,3 +283,23 @@ def _against_today(result: AuditResult, reward: str) -> str:
 
 def _sentence_case(text: str) -> str:
     return text[0].upper() + text[1:]
+
+
+def truths(results: Mapping[str, AuditResult], records: Sequence[Record]) -> Section:
+    """`records` are findings with their `method` and `true_lift`; `results` are by method."""
+    charts = []
+    for method, result in results.items():
+        for reward, own in by_reward(result, [one for one in records if one["method"] == method]):
+            rows = [
+                lift_range(result, one, policy_title(one["policy"]), truth=truth)
+                for one in own
+                for truth in lift_numbers(result, one, ["true_lift"])
+            ]
+            title = reward_title(result, reward) + _METHODS[method]
+            unit = f"{unit_of(result, reward).capitalize()} against today's tutor"
+            charts.append(RangeChart(title, unit, rows, shared_axis([rows])))
+    opening = (
+        "This log is simulated, so the truth is known: it is the black tick. The dot is the "
+        "audit's estimate from the log alone, and the bar is its range."
+    )
+    return Section("The truth", "Each estimate beside its truth", [opening, Charts(charts)])

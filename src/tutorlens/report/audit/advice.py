@@ -5,12 +5,14 @@ item returns, whatever they teach.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.auditing.stages import FIXED_ORDER
 from tutorlens.auditing.verdicts import FEWEST_TO_AUDIT
-from tutorlens.report.wording import counted, joined, lift_figures, policy_title, pooled, unit_of
+from tutorlens.report.audit.wording import lift_figures, policy_title, pooled, unit_of
+from tutorlens.report.blocks import Advice
+from tutorlens.report.wording import counted, joined
 
 LEARNING = ("gain", "next_probe")
 _UNWELCOME = {
@@ -21,17 +23,6 @@ _UNWELCOME = {
     "log_time": "higher",
 }
 _MOST_REASONS = 5
-
-
-@dataclass(frozen=True)
-class Advice:
-    headline: str
-    do: Sequence[str]
-    sure: Sequence[str]
-    cannot: Sequence[str]
-    recommended: str | None = None
-    """The policy that is worth a trial."""
-    offers_mastery: bool = False
 
 
 def advise(result: AuditResult) -> Advice:

@@ -1,0 +1,1 @@
+"""The parts of the audit's view, which is too large for one file."""

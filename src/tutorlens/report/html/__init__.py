@@ -1,1 +1,0 @@
-"""The report to forward: one static HTML file, with its tables beside it."""
