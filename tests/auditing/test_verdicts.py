@@ -128,19 +128,19 @@ def test_topics_pool_by_their_rows_and_top_keeps_the_largest():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "best"}, "--method"),
+        ({"method": "best"}, "^method"),
         ({"rewards": "joy"}, "no reward 'joy'"),
-        ({"rewards": "score"}, "--time-limit"),
+        ({"rewards": "score"}, "`time_limit`"),
         ({"rewards": "next_probe"}, "'probe'"),
-        ({"rewards": "gain", "horizon": 2}, "--horizon"),
-        ({"horizon": 0}, "--horizon"),
-        ({"delay": "soon"}, "--delay"),
-        ({"same_within": float("nan")}, "--same-within"),
+        ({"rewards": "gain", "horizon": 2}, "`horizon`"),
+        ({"horizon": 0}, "^horizon"),
+        ({"delay": "soon"}, "^delay"),
+        ({"same_within": float("nan")}, "same_within"),
         ({"action": "item,options"}, "'options'"),
         ({"by": "correct"}, "outcome"),
         ({"by": "learner"}, "too many groups"),
         ({"by": "school"}, "'school'"),
-        ({"method": "paper", "sweep": "target"}, "--method default"),
+        ({"method": "paper", "sweep": "target"}, "method='default'"),
         ({"method": "paper", "policies": "least-practised"}, "no policy"),
     ],
 )
@@ -173,5 +173,5 @@ def test_one_topic_alone_keeps_the_others_as_history():
     )
     assert [topic["topic"] for topic in alone.topics] == ["topic2"]
     assert alone.finding("uniform", topic="topic2") == whole.finding("uniform", topic="topic2")
-    with pytest.raises(InputError, match="--topic topic3"):
+    with pytest.raises(InputError, match="topic='topic3'"):
         tutorlens.audit(frame, topics="topic3")

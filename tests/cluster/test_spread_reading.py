@@ -129,7 +129,7 @@ def test_options_and_unlike_files(plain, by_date):
     assert_read_alike(
         folder, columns={"learner": "who"}, where={"term": [0, 2]}, keep=["points", "term"]
     )
-    with pytest.raises(InputError, match="No row matches --where term=9"):
+    with pytest.raises(InputError, match=r"No row matches where={'term': '9'}"):
         spread(folder, columns={"learner": "who"}, where={"term": [0, 9]})
 
 

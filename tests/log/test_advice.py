@@ -19,13 +19,13 @@ def log_with(**columns):
 @pytest.mark.parametrize(
     ("scores", "advice"),
     [
-        ([4, 1, 2, 3], "add --pass-score 2"),
-        ([1, 0, -1], "add --where correct=0 --where correct=1"),
-        ([1, 0, 99], "add --where correct=0 --where correct=1"),
+        ([4, 1, 2, 3], "add pass_score=2"),
+        ([1, 0, -1], r"add where={'correct': \['0', '1'\]}"),
+        ([1, 0, 99], r"add where={'correct': \['0', '1'\]}"),
         ([1, -1], "whether -1 or 1 is right"),
         ([1, 2], "whether 1 or 2 is right"),
-        ([0, 0.5, 1], "--pass-score 1 takes"),
-        ([0, 40, 100], "--pass-score 100 takes"),
+        ([0, 0.5, 1], "pass_score=1 takes"),
+        ([0, 40, 100], "pass_score=100 takes"),
     ],
 )
 def test_advice_on_scores(scores, advice):
@@ -78,7 +78,7 @@ def test_notes_count_rows_of_the_input():
 
 def test_a_position_is_not_taken_for_the_item():
     frame = log_with(question_number=[1, 2]).rename({"item": "card"})
-    with pytest.raises(InputError, match="--column item=card"):
+    with pytest.raises(InputError, match=r"columns={'item': 'card'}"):
         read_log(frame)
     assert read_log(frame.drop("card")).names("item") == ["1", "2"]
 

@@ -104,7 +104,7 @@ def test_dates_are_preferred_to_minutes(steady):
     dated = minutes.with_columns(unix_time=(EPOCH + steady["time"]) * 1000)
     expected = steady["time"].to_numpy()
     assert read_log(dated).answers["time"].to_numpy() - EPOCH == pytest.approx(expected, abs=1e-3)
-    with pytest.raises(InputError, match="Add --time-unit min"):
+    with pytest.raises(InputError, match="Add time_unit='min'"):
         read_log(minutes)
     assert read_log(minutes, time_unit="min").answers["time"].to_numpy() == pytest.approx(expected)
 
@@ -112,9 +112,9 @@ def test_dates_are_preferred_to_minutes(steady):
 @pytest.mark.parametrize(
     ("column", "values", "advice"),
     [
-        ("timestamp_s", (EPOCH + TIME) * 1000, "--time-unit ms"),
-        ("timestamp_ms", TIME, "--time-unit s"),
-        ("rt_sec", TOOK * 1000, "--response-unit ms"),
+        ("timestamp_s", (EPOCH + TIME) * 1000, "time_unit='ms'"),
+        ("timestamp_ms", TIME, "time_unit='s'"),
+        ("rt_sec", TOOK * 1000, "response_unit='ms'"),
     ],
 )
 def test_a_unit_that_the_values_contradict(steady, column, values, advice):

@@ -106,7 +106,7 @@ def test_the_sheet_with_the_log_is_found_and_two_are_a_question(clean, is_clean,
         return tmp_path / "log.xlsx"
 
     is_clean(read_log(book("May")))
-    with pytest.raises(InputError, match="--sheet May"):
+    with pytest.raises(InputError, match="sheet='May'"):
         read_log(book("May", "June"))
     is_clean(read_log(book("May", "June"), sheet="June"))
 
@@ -114,7 +114,7 @@ def test_the_sheet_with_the_log_is_found_and_two_are_a_question(clean, is_clean,
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_asked_for_and_then_read(encoding, clean, is_clean, saved):
     path = saved(clean.write_csv().encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match=r"[Aa]dd `?encoding"):
         read_log(path)
     is_clean(read_log(path, encoding=encoding))
 

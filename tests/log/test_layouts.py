@@ -351,7 +351,7 @@ def test_datashop_levels_mark_tests_where_practice_is_left():
 
 def test_datashop_with_milliseconds_called_seconds():
     frame = steps(**{"Step Duration (sec)": [4000, 2500]})
-    with pytest.raises(InputError, match="--response-unit ms"):
+    with pytest.raises(InputError, match="response_unit='ms'"):
         read_log(frame)
     assert read_log(frame, response_unit="ms").answers["response_time"].to_list() == [4, 2.5]
 

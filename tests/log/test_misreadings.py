@@ -41,7 +41,7 @@ def test_spellings_of_one_moment(written):
 
 def test_a_short_year_may_come_first():
     frame = log_with(time=["24-01-31 14:05", "24-02-01 14:05"])
-    with pytest.raises(InputError, match="--dates year-first"):
+    with pytest.raises(InputError, match="dates='year-first'"):
         read_log(frame)
     assert read("time", frame, dates="year-first") == [MOMENT, MOMENT + 86_400]
     last = log_with(time=["31-01-24 14:05", "01-02-24 14:05"])
@@ -78,7 +78,7 @@ def test_an_unused_time_column_is_pointed_out():
 @pytest.mark.parametrize(("mark", "decimal"), [(".", "comma"), (",", "point")])
 def test_thousands_are_not_taken_for_decimals(saved, mark, decimal):
     path = saved(log_with(rt_ms=[f"1{mark}500", "950", f"12{mark}250"]).write_csv(separator=";"))
-    with pytest.raises(InputError, match=f"--decimal {decimal}"):
+    with pytest.raises(InputError, match=f"decimal='{decimal}'"):
         read_log(path)
     assert read("response_time", path, decimal=decimal) == [1.5, 0.95, 12.25]
 

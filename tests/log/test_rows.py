@@ -38,13 +38,13 @@ def test_a_test_that_was_not_marked_is_pointed_out(saved):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ({"test": {"phase": "exam"}}, "No row matches --test phase=exam.*'Posttest'"),
+        ({"test": {"phase": "exam"}}, "No row matches test={'phase': 'exam'}.*'Posttest'"),
         ({"where": {"phase": "exam"}}, "No row matches"),
-        ({"where": {"stage": "x"}}, "no column 'stage' for --where"),
+        ({"where": {"stage": "x"}}, "no column 'stage' for `where`"),
         ({"topic": "z"}, "'x', 'y'"),
         ({"keep": ["grade"]}, "no column 'grade'"),
-        ({"columns": {"school": "learner"}}, "Try --column learner=school"),
-        ({"response_unit": "h"}, "--response-unit is 'h'"),
+        ({"columns": {"school": "learner"}}, "Try columns={'learner': 'school'}"),
+        ({"response_unit": "h"}, "response_unit is 'h'"),
         ({"format": "moodle"}, "slimstampen"),
         ({"encoding": "rot13"}, "not known"),
     ],
@@ -83,7 +83,7 @@ def test_a_count_that_starts_again_does_not_interleave_sittings(saved):
     rows = ["1,a,1,1", "1,b,1,2", "1,c,1,1", "1,d,1,2"]
     by_day = "learner,item,correct,trial,date\n" + "".join(f"{row},2024-01-02\n" for row in rows)
     assert items(by_day, saved) == ("abcd", {})
-    with pytest.raises(InputError, match="--column order="):
+    with pytest.raises(InputError, match=r"columns={'order': None}"):
         items("\n".join(["learner,item,correct,order", *rows]), saved)
 
 

@@ -91,7 +91,7 @@ def one_column(name, cells):
 
 def test_day_or_month_first_is_asked_when_no_date_tells():
     frame = one_column("time", ["08/03/24 10:00", "09/03/24 10:00"])
-    with pytest.raises(InputError, match=r"8 March 2024 or 3 August 2024.*--dates"):
+    with pytest.raises(InputError, match=r"8 March 2024 or 3 August 2024.*dates="):
         read_log(frame)
     for dates, days in (("day-first", 1), ("month-first", 31)):
         assert read_log(frame, dates=dates).answers["time"].diff()[1] == days * 86_400
@@ -100,12 +100,12 @@ def test_day_or_month_first_is_asked_when_no_date_tells():
 @pytest.mark.parametrize(
     ("column", "cells", "message", "option", "expected"),
     [
-        ("response_time", [1500, 4000], "--response-unit ms", {"response_unit": "ms"}, [1.5, 4]),
-        ("response_time", [1500, 900], "--response-unit s", {"response_unit": "s"}, [1500, 900]),
-        ("response_time", ["1,500", "12"], "row 1.*--decimal", {"decimal": "comma"}, [1.5, 12]),
-        ("correct", [1, 0.5, 0.8], "row 2.*--pass-score", {"pass_score": 0.8}, [1, 0, 1]),
-        ("correct", ["ok!", "late"], "'ok!'.*--right", {"right": "OK!"}, [1, 0]),
-        ("time", [5, 2, 7, 1], "response_time=time", {"time_unit": "s"}, [1, 2, 5, 7]),
+        ("response_time", [1500, 4000], "response_unit='ms'", {"response_unit": "ms"}, [1.5, 4]),
+        ("response_time", [1500, 900], "response_unit='s'", {"response_unit": "s"}, [1500, 900]),
+        ("response_time", ["1,500", "12"], "row 1.*decimal=", {"decimal": "comma"}, [1.5, 12]),
+        ("correct", [1, 0.5, 0.8], "row 2.*pass_score=", {"pass_score": 0.8}, [1, 0, 1]),
+        ("correct", ["ok!", "late"], "'ok!'.*right=", {"right": "OK!"}, [1, 0]),
+        ("time", [5, 2, 7, 1], "'response_time': 'time'", {"time_unit": "s"}, [1, 2, 5, 7]),
     ],
 )
 def test_ambiguity_names_the_option_that_settles_it(column, cells, message, option, expected):
@@ -142,7 +142,7 @@ def test_a_bad_response_time_costs_the_time_and_not_the_answer():
 
 def test_unknown_and_rival_names_get_a_line_to_paste(saved):
     with pytest.raises(
-        InputError, match=r"(?s)'ID', 'item', 'y'.*--column learner=ID --column correct=y"
+        InputError, match=r"(?s)'ID', 'item', 'y'.*columns={'learner': 'ID', 'correct': 'y'}"
     ):
         read_log(saved("ID,item,y\n1,1.0,0.0\n"))
     rivals = saved("user_id,Student ID,item,correct\n1,2,3,1\n")

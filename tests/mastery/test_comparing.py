@@ -102,12 +102,12 @@ def test_a_curve_is_read_between_its_points():
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"current": "streak:0"}, "--current"),
-        ({"current": "three"}, "--current"),
-        ({"labels": "test"}, "--test"),
+        ({"current": "streak:0"}, "^current"),
+        ({"current": "three"}, "^current"),
+        ({"labels": "test"}, "test={"),
         ({"labels": "probes"}, "probe column"),
         ({"max_questions": 59}, "enough later answers"),
-        ({"median": True, "accuracy": 0.7}, "--median"),
+        ({"median": True, "accuracy": 0.7}, "median=True"),
         ({"accuracy": 0.06}, "margin below"),
     ],
 )

@@ -152,12 +152,12 @@ def test_short_runs_shorten_the_rule(make_log):
         ({"answers": 2}, {}, "more than 2 answer"),
         ({}, {"score": 0.9, "time_limit": 2}, "no learner is more than the margin above"),
         ({"times": "none"}, {"score": 0.5, "time_limit": 20}, "response_time"),
-        ({}, {"accuracy": 80}, "--accuracy is 80"),
-        ({}, {"accuracy": 0.97}, "--margin"),
-        ({}, {"score": 0.5}, "--time-limit"),
+        ({}, {"accuracy": 80}, "accuracy is 80"),
+        ({}, {"accuracy": 0.97}, "^margin"),
+        ({}, {"score": 0.5}, "time_limit"),
         ({}, {"accuracy": 0.8, "time_limit": 9}, "one meaning"),
-        ({}, {"false_pass": float("nan")}, "--false-pass"),
-        ({}, {"max_questions": 10**6}, "--max-questions"),
+        ({}, {"false_pass": float("nan")}, "false_pass"),
+        ({}, {"max_questions": 10**6}, "max_questions"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(make_log, traits, options, named):

@@ -92,5 +92,5 @@ def test_the_command_serves_on_localhost(fitted, tmp_path):
 
 
 def test_a_port_in_use_is_named(fitted):
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="`port`"):
         serve(fitted.rule, port=taken.getsockname()[1])

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -130,7 +131,7 @@ def test_applying_needs_times(times):
 
 
 def test_calibration_needs_times_and_enough_masters():
-    with pytest.raises(InputError, match="--column response_time"):
+    with pytest.raises(InputError, match=r"columns={'response_time'"):
         mastery.calibrate(masters_log().drop("response_time"))
     with pytest.raises(InputError, match="at least 10"):
         mastery.calibrate(masters_log(3))
@@ -153,8 +154,9 @@ def test_calibration_needs_times_and_enough_masters():
     ],
 )
 def test_bad_options_are_named(arguments, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError) as raised:
         CliRunner().invoke(app, f"mastery solve {arguments}", catch_exceptions=False)
+    assert re.search(message, raised.value.message)
 
 
 @pytest.mark.parametrize(

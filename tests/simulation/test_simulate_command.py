@@ -59,6 +59,7 @@ def test_an_edited_truth_file_is_refused(tmp_path):
 def test_misuse_is_explained_and_writes_nothing(tmp_path, monkeypatch, words, named):
     monkeypatch.chdir(tmp_path)
     simulate(rows=50).write("log.csv")
-    with pytest.raises(InputError, match=named):
+    with pytest.raises(InputError) as raised:
         run(*words.split())
+    assert named in raised.value.message
     assert len(list(tmp_path.iterdir())) == 2

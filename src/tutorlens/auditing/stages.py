@@ -85,7 +85,7 @@ def fit_topic(plan: Plan, method: Method, sample: Shard, topic: str) -> Models |
     try:
         return method.fit(sample.log, sample.prepared, topic, plan.census.item_names[topic])
     except InputError as error:
-        return str(error)
+        return error.message
 
 
 def score_shard(

@@ -38,7 +38,7 @@ def main() -> None:
     except InputError as error:
         from tutorlens.report.wording import printable
 
-        lines = (printable(line) for line in str(error).split("\n"))
+        lines = (printable(line) for line in error.message.split("\n"))
         typer.echo("Error: " + "\n".join(lines), err=True)
         sys.exit(2)
     except SystemExit as leaving:

@@ -78,7 +78,7 @@ def parse_sources(
     is_export = parsed.plan is not None and parsed.plan.layout is not OWN
     for _, error in sorted(refusals, key=lambda pair: pair[1].missing):
         if parsed.plan is None or error.missing < (1 if is_export else 2):
-            raise InputError(str(error))
+            raise InputError(error.message)
     if others := [path.name for path, _ in refusals if path not in parsed.files]:
         parsed.notes.append(f"These files are not logs, and were passed over: {listed(others)}.")
     return parsed

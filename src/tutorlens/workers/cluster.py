@@ -169,7 +169,7 @@ class _Remote:
         except KilledWorker:
             raise InputError(
                 f"{self.cluster.name} lost several workers to one task, which most often means "
-                "too little memory. Give each worker more with --memory-limit, or fewer threads."
+                "too little memory. Give each worker more with `--memory-limit`, or fewer threads."
             ) from None
         except (CancelledError, OSError) as error:
             if self.future.status == "error":

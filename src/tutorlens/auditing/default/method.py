@@ -244,7 +244,7 @@ def screen_topics(
         try:
             _refuse_too_little(line, among)
         except InputError as error:
-            yield topic, str(error)
+            yield topic, error.message
             continue
         _, skipped = _usable_rewards(_observe(plan, plan.rewards, sample, line), line, among)
         rewards = [reward for reward in plan.rewards if reward.name not in skipped]

@@ -155,7 +155,7 @@ def obstacle_finder(log: AnswerLog) -> Callable[..., str | None]:
         try:
             names = topics().largest_first(topics().names_for(standard))
         except InputError as error:
-            return str(error)
+            return error.message
         refusals = []
         with threadpool_limits(1):
             for name in names:
