@@ -70,6 +70,13 @@ def test_a_file_that_goes_back_in_time_may_still_have_a_clock(steady, saved):
     assert_read_as(saved(steady.drop("session")), steady, clock=True)
 
 
+@pytest.mark.parametrize("without", [(), ("session",)])
+def test_a_session_keeps_its_untimed_rows_in_place(steady, without):
+    gaps = pl.when(PLACE % 20 > 0).then(TIME)
+    frame = restarted(steady).with_columns(gaps, trial=PLACE % 10).drop(without)
+    assert_read_as(frame, steady, clock=False)
+
+
 def test_shuffled_sessions_that_have_no_order_are_refused(steady):
     named = pl.col("session").replace_strict({9: "first", 10: "later", 11: "final"})
     assert_read_as(restarted(steady).with_columns(named), steady, clock=False)

@@ -337,9 +337,9 @@ def test_datashop_takes_the_model_that_groups_items_and_covers_the_rows():
         "KC (Each)": list("abcdefgh"),
         "KC (One)": "all",
         "KC (Few)": ["x", "x", "y", *"....."],
-        "KC (Good)": list("xxxxyyyy"),
+        "KC\uff08Good\uff09": list("xxxxyyyy"),
     }
-    assert read_log(steps(**models)).origin.columns["topic"] == "KC (Good)"
+    assert read_log(steps(**models)).origin.columns["topic"] == "KC\uff08Good\uff09"
 
 
 def test_datashop_levels_mark_tests_where_practice_is_left():
@@ -354,6 +354,18 @@ def test_datashop_with_milliseconds_called_seconds():
     with pytest.raises(InputError, match="response_unit='ms'"):
         read_log(frame)
     assert read_log(frame, response_unit="ms").answers["response_time"].to_list() == [4, 2.5]
+
+
+def test_datashop_milliseconds_show_where_most_steps_began_wrong():
+    frame = steps(
+        **{
+            "First Attempt": ["correct", "hint", "hint"],
+            "Step Duration (sec)": 3000,
+            "First Transaction Time": "2015-11-04 12:00:09",
+        }
+    )
+    with pytest.raises(InputError, match="--response-unit ms"):
+        read_log(frame)
 
 
 def test_assistments_tests_and_open_responses(saved):

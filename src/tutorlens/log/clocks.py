@@ -26,9 +26,10 @@ _TIME = pl.col("time")
 
 def judged(answers: pl.DataFrame, plan: Plan, whole: Whole) -> tuple[pl.DataFrame, str | None]:
     """The rows with a `time` that sorts each learner's, and why it is no clock if it is none."""
-    spans = answers.group_by("learner").agg(moves=_TIME.max() > _TIME.min(), rows=pl.len())
-    moving, steps = _sums(spans, whole, pl.col("moves"), pl.col("rows") - 1)
-    if not moving and steps >= _FEWEST_STEPS:
+    # A few rows nearly always show that the time moves, which spares a look at the rest.
+    if _stands_still(answers.head(20_000), whole, 0) and _stands_still(
+        answers, whole, _FEWEST_STEPS
+    ):
         return answers, "never moves from one of a learner's answers to the next"
     if plan.layout is not OWN or whole.pooled((answers["time"] > _LONGEST_RUN).any(), any):
         return answers, None
@@ -39,6 +40,12 @@ def judged(answers: pl.DataFrame, plan: Plan, whole: Whole) -> tuple[pl.DataFram
     if plan.time_unit is None and _counts(answers, whole):
         return answers, "counts answers or sittings, unless --time-unit says otherwise"
     return answers, None
+
+
+def _stands_still(answers: pl.DataFrame, whole: Whole, fewest_steps: int) -> bool:
+    spans = answers.group_by("learner").agg(moves=_TIME.max() > _TIME.min(), rows=pl.len())
+    moving, steps = _sums(spans, whole, pl.col("moves"), pl.col("rows") - 1)
+    return not moving and steps >= fewest_steps
 
 
 def first_rows(answers: pl.DataFrame, whole: Whole, count: int = 200_000) -> pl.DataFrame:
@@ -103,13 +110,19 @@ def _restarts(answers: pl.DataFrame, plan: Plan, whole: Whole) -> bool:
 
 def _sessions_in_turn(answers: pl.DataFrame, plan: Plan, whole: Whole) -> pl.DataFrame:
     session = _session(answers)
+    returns = falls = 0
+    rows = answers.with_columns(sitting=session)
     if "session" in answers.columns:
-        rows = answers.with_columns(sitting=session)
         back = pl.col("sitting").diff().over("learner") < 0
         step = _TIME.diff().over("learner", "session")
         returns, falls, rises = _sums(rows, whole, back, step < 0, step > 0)
         if returns + falls > (1 - _ALMOST_ALL) * rises:
             session = _by_number(answers, plan, whole)
+    if not returns + falls:
+        # The file's order places the rows that lack a time, too.
+        first = pl.col("row").min().over("learner", "sitting", "time", "item", "correct")
+        place = pl.when(_TIME.is_null()).then("row").otherwise(first).cast(pl.Float64)
+        return rows.with_columns(time=place).drop("sitting")
     return answers.with_columns(_TIME + session.cast(pl.Float64) * _LONGEST_RUN)
 
 

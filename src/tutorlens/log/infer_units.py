@@ -28,7 +28,7 @@ def infer_units(
     """The rows with final units and no empty column, notes, and whether `time` is a clock."""
     notes: list[str] = []
     if "response_time" in answers.columns:
-        seconds = _response_times(answers["response_time"], plan, options, whole)
+        seconds = _response_times(answers, plan, options, whole)
         answers = answers.with_columns(seconds)
         _refuse_mixed_units(tally)
     on_the_clock: list[str] = []
@@ -78,9 +78,11 @@ def _filled(answers: pl.DataFrame, whole: Whole) -> set[str]:
 
 
 def _response_times(
-    seconds: pl.Series, plan: Plan, options: ReadOptions, whole: Whole
+    answers: pl.DataFrame, plan: Plan, options: ReadOptions, whole: Whole
 ) -> pl.Series:
-    seconds = blanked(seconds, seconds <= 0)
+    seconds = every = blanked(answers["response_time"], answers["response_time"] <= 0)
+    if "first_response_at" in plan.recipes:
+        seconds = every.filter(answers["correct"])  # The others were timed by their stamps.
     column = quoted(plan.recipes.get("response_time", "response_time"))
     counts = [(seconds < USUAL_RESPONSE[0]).sum(), (seconds > USUAL_RESPONSE[1]).sum()]
     fast, slow, timed = whole.pooled(np.array([*counts, seconds.count()]))
@@ -104,7 +106,7 @@ def _response_times(
             f"answers. Add {in_seconds}--decimal comma if 1.500 means 1500, --decimal point if "
             "1,500 does, or --column response_time= to do without."
         )
-    return blanked(seconds, seconds > LONGEST_RESPONSE)
+    return blanked(every, every > LONGEST_RESPONSE)
 
 
 def _refuse_mixed_units(tally: RowCounts) -> None:

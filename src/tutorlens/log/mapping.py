@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
@@ -314,7 +315,7 @@ def matching(source: Mapping[str, str], header: Sequence[str]) -> list[str]:
     found = [
         one
         for one in header
-        if re.search(source["pattern"], one, re.I) and not re.search(_AGAIN, one)
+        if re.search(source["pattern"], normalize("NFKC", one), re.I) and not re.search(_AGAIN, one)
     ]
     return sorted(
         found, key=lambda column: bool(re.search(source.get("avoid", "^$"), column, re.I))
