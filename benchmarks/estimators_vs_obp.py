@@ -23,7 +23,7 @@ from scipy.special import expit, softmax
 from tutorlens.auditing.estimators import estimates, estimator_sums
 from tutorlens.auditing.paper import POLICIES
 from tutorlens.auditing.scores import Outcome, RewardScores, RowScores
-from tutorlens.log.hashing import mixed
+from tutorlens.stats.sampling import mixed
 
 ANSWERS_PER_LEARNER = 50
 

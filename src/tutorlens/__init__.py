@@ -6,6 +6,7 @@ from tutorlens.exports import lazy_exports
 
 if TYPE_CHECKING:
     from tutorlens import mastery as mastery
+    from tutorlens import model as model
     from tutorlens.auditing.pipeline import audit as audit
     from tutorlens.auditing.result import AuditResult as AuditResult
     from tutorlens.checking import check as check
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from tutorlens.errors import InputError as InputError
     from tutorlens.log.answer_log import AnswerLog as AnswerLog
     from tutorlens.log.reading import read_log as read_log
+    from tutorlens.model.learner_model import load_model as load_model
     from tutorlens.report.writing import write_report as write_report
     from tutorlens.simulation.simulator import simulate as simulate
 else:
@@ -25,7 +27,9 @@ else:
             "audit": ".auditing.pipeline",
             "check": ".checking",
             "demo": ".demonstration",
+            "load_model": ".model.learner_model",
             "mastery": ".mastery",
+            "model": ".model",
             "read_log": ".log.reading",
             "simulate": ".simulation.simulator",
             "write_report": ".report.writing",

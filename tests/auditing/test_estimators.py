@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tutorlens.auditing.calibration import calibration_error, calibration_sums
 from tutorlens.auditing.estimators import estimates, estimator_sums
 from tutorlens.auditing.scores import Outcome, RewardScores, RowScores
 from tutorlens.auditing.sums import interval, replicate_sums
-from tutorlens.log.hashing import mixed
+from tutorlens.stats.sampling import mixed
+from tutorlens.stats.scoring import calibration_error, calibration_sums
 
 
 def hashes(numbers):

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.hashing import fractions
 from tutorlens.log.shards import keep_rows
+from tutorlens.stats.sampling import fractions
 
 SAMPLE_ROWS = 3_500_000
 _LEAST_SAMPLE_OF_A_TOPIC = 20_000

@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from tutorlens.auditing.scores import Outcome, RowScores
 from tutorlens.auditing.sums import REPLICATES, interval, quotient, replicate_sums, unit_starts
 from tutorlens.compiled import kernel
-from tutorlens.log.hashing import mixed
+from tutorlens.stats.sampling import mixed
 
 CLIPS = (5.0, 10.0, 20.0, math.inf)
 _ROWS_AT_ONCE = 16384

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tutorlens.log.hashing import mixed
+from tutorlens.stats.sampling import mixed
 
 REPLICATES = 500
 _TAIL = 0.025

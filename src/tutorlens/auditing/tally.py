@@ -14,7 +14,7 @@ from tutorlens.auditing.learner_weights import LearnerWeights
 from tutorlens.auditing.scores import USUAL_WEIGHT, Outcome, RewardScores, RowScores, Support
 from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.sums import replicate_sums
-from tutorlens.log.hashing import mixed
+from tutorlens.stats.sampling import mixed
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tutorlens.cli import audit, check, demo, mastery_default, mastery_paper, serve, simulate
+from tutorlens.cli import audit, check, demo, mastery_default, mastery_paper, model, serve, simulate
 from tutorlens.errors import InputError
 
 
@@ -28,6 +28,9 @@ _mastery = _group("Decide when a learner has answered enough.")
 for _commands in (mastery_default, mastery_paper):
     _mastery.add_typer(_commands.app)
 app.add_typer(_mastery, name="mastery")
+_model = _group("Fit the model of a learner, and predict with it.")
+_model.add_typer(model.app)
+app.add_typer(_model, name="model")
 
 
 def main() -> None:

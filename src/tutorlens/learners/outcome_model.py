@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tutorlens.learners.network import Network, train_network
 from tutorlens.learners.regression import Regression, Singles, fit_regression
 from tutorlens.learners.timeline import Codes, Floats, Places
+from tutorlens.stats.network import Network, train_network
 
 _BATCH = 512
 _PASSES = 3

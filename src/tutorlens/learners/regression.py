@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutorlens.compiled import kernel
-from tutorlens.learners.blocks import Singles, in_blocks
 from tutorlens.learners.timeline import Codes, Floats
+from tutorlens.stats.network import Singles, in_blocks
 
 DRAWS = 32
 LOGIT_SPREAD = 0.7

@@ -6,6 +6,7 @@ each group is assembled into a shard: an `AnswerLog` of whole learners.
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -24,7 +25,9 @@ from tutorlens.log.reading import assemble, expanded, named_sources, read_log
 from tutorlens.log.rows import RowCounts
 from tutorlens.log.shards import shard_count, split_log
 from tutorlens.progress import Progress, silent
+from tutorlens.workers.cluster import cluster_workers
 from tutorlens.workers.tasks import Pending, Workers, on_each, shared
+from tutorlens.workers.threads import local_workers
 
 PIECE_ROWS = 1_000_000
 MOST_WAYS = 16
@@ -38,12 +41,41 @@ class SpreadLog:
     shards: Sequence[Pending]
     summary: Mapping[str, Any]
     notes: tuple[str, ...]
+    whole: AnswerLog | None = None  # where the workers are threads
 
 
 @dataclass(frozen=True)
 class _Piece:
     files: Sequence[Path]
     rows: range | None = None  # of one large Parquet file
+
+
+@contextmanager
+def sharded_log(
+    source: Any,
+    reading: Mapping[str, Any] | None,
+    cluster: Any,
+    *,
+    wanted: Collection[str] = (),
+    progress: Progress = silent,
+) -> Iterator[tuple[Workers, SpreadLog]]:
+    """A log as shards of whole learners, with the threads or the `cluster` that hold them."""
+    if cluster is not None:
+        with cluster_workers(cluster) as workers:
+            yield (
+                workers,
+                spread_log(workers, source, reading or {}, wanted=wanted, progress=progress),
+            )
+        return
+    progress("Reading the log", 0.0)
+    log = read_log(source, **(reading or {}))
+    with local_workers() as workers:
+        yield workers, _sharded(workers, log)
+
+
+def _sharded(workers: Workers, log: AnswerLog) -> SpreadLog:
+    cut = split_log(log, shard_count(log.answers.height, workers.width))
+    return SpreadLog([shared(workers, shard) for shard in cut], log.summary(), log.notes, log)
 
 
 def spread_log(
@@ -57,9 +89,7 @@ def spread_log(
     """`reading` has keywords of `read_log`. Without `keep`, those `wanted` that exist are kept."""
     given = named_sources(source)
     if not all(isinstance(one, Path) for one in given):
-        log = read_log(source, **reading)
-        cut = split_log(log, shard_count(log.answers.height, workers.width))
-        return SpreadLog([shared(workers, shard) for shard in cut], log.summary(), log.notes)
+        return replace(_sharded(workers, read_log(source, **reading)), whole=None)
 
     options = ReadOptions.of(**reading)
     files, found = expanded(given)

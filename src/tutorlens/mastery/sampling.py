@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tutorlens.log.hashing import fractions
 from tutorlens.mastery.runs import Runs
 from tutorlens.mastery.sheet import Ints, Sheet
+from tutorlens.stats.sampling import fractions
 
 _MOST_ANSWERS, _MOST_RUNS, _LONGEST_RUN = 250_000, 20_000, 600
 

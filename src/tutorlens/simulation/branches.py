@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tutorlens.log.hashing import fractions, mixed
 from tutorlens.simulation import people, state, tutors
 from tutorlens.simulation.practice import Topic, ask_and_log
 from tutorlens.simulation.replay import (
@@ -22,6 +21,7 @@ from tutorlens.simulation.replay import (
 )
 from tutorlens.simulation.rewards import CORRECT, EXACT, REWARDS, Terms, expect
 from tutorlens.simulation.state import Records, draw, kernel, uniform
+from tutorlens.stats.sampling import fractions, mixed
 
 CELLS_PER_BATCH = 200_000
 NEXT_CORRECT, NEXT_PROBE = REWARDS.index("next_correct"), REWARDS.index("next_probe")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tutorlens.auditing.calibration import calibration_error, calibration_sums
 from tutorlens.auditing.default.circumstances import CALENDAR, PERIOD_STARTS
 from tutorlens.auditing.default.fold import Fold
 from tutorlens.learners.features import (
@@ -22,6 +21,7 @@ from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import calibration_by_delay
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline, at_most
 from tutorlens.policies.eligibility import Eligibility
+from tutorlens.stats.scoring import calibration_error, calibration_sums
 
 _ANSWERS_CHECKED = 100_000
 _PAIRS_FOR_PROPENSITY = 300_000

@@ -12,17 +12,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tutorlens.auditing.calibration import calibration_sums
+from tutorlens.auditing.default.described import DescribedHistories
 from tutorlens.auditing.default.tutor_model import TutorModel
 from tutorlens.compiled import kernel
 from tutorlens.learners.history import History
 from tutorlens.learners.knowledge import KnowledgeModel
 from tutorlens.learners.regression import Singles
 from tutorlens.learners.timeline import Codes, Floats, Places
-from tutorlens.log.hashing import fractions
 from tutorlens.policies.choosing import Policy
 from tutorlens.policies.eligibility import Eligibility
-from tutorlens.policies.histories import Histories
+from tutorlens.stats.sampling import fractions
+from tutorlens.stats.scoring import calibration_sums
 
 ITEM_DRAW, FORMAT_DRAW, SIBLING_DRAW = 0, 1, 2
 _STRIDES = (0.6180339887498949, 0.41421356237309515, 0.7320508075688772)
@@ -100,7 +100,7 @@ def draw_choices(
         eligible = eligibility.allows(line, rows[span], every_item, features)
         # Only a stray repeat after the pool has run out leaves nothing to choose from.
         eligible[each, logged] |= ~eligible.any(axis=1)
-        histories = Histories(
+        histories = DescribedHistories(
             topic=actions.topic,
             items=named["item"],
             direction=named.get("direction"),
@@ -109,6 +109,7 @@ def draw_choices(
             position=line.position[rows[span]],
             eligible=np.repeat(eligible, width, axis=1),
             success=knowledge.success(features, mixes, guess).reshape(len(each), -1),
+            learners=None,  # type: ignore[arg-type]
             _features=features,
         )
         histories.eligible.flags.writeable = histories.success.flags.writeable = False

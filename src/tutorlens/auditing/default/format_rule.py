@@ -13,9 +13,9 @@ import numpy as np
 from tutorlens.auditing.default.circumstances import FIRST_ARM
 from tutorlens.learners.features import LIVE_CHANCE, Features
 from tutorlens.learners.formats import Formats
-from tutorlens.learners.network import Network, softmax, train_network
 from tutorlens.learners.regression import Singles, varying
 from tutorlens.learners.timeline import Codes, Mask, Places
+from tutorlens.stats.network import Network, softmax, train_network
 
 _TARGETS = np.linspace(0.3, 0.99, 70, dtype=np.float32)
 _ROWS_FOR_A_TARGET = 3000

@@ -14,7 +14,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tutorlens.auditing.calibration import calibration_error
 from tutorlens.auditing.default import checks
 from tutorlens.auditing.default.arm_check import arms_from_the_others
 from tutorlens.auditing.default.circumstances import Circumstances, find_circumstances
@@ -32,9 +31,10 @@ from tutorlens.learners.knowledge import general_skill, rate_topic
 from tutorlens.learners.ratings import Ratings
 from tutorlens.learners.timeline import Floats, Mask, Timeline, logged_numbers, timelines
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.hashing import fractions
 from tutorlens.policies.eligibility import Eligibility, find_eligibility
 from tutorlens.policies.rewards import Aftermath, Reward
+from tutorlens.stats.sampling import fractions
+from tutorlens.stats.scoring import calibration_error
 
 HALVES = (0, 1)
 _HALF_SALT = 7002

@@ -20,11 +20,11 @@ from tutorlens.auditing.default.gain import Gain, expected_gain
 from tutorlens.auditing.scores import USUAL_WEIGHT, Outcome, RewardScores, RowScores, Support
 from tutorlens.learners.features import Features
 from tutorlens.learners.history import History
-from tutorlens.learners.network import softmax
 from tutorlens.learners.regression import DRAWS, Singles
 from tutorlens.learners.timeline import Codes, Floats, Mask, Places
 from tutorlens.policies.choosing import Policy
 from tutorlens.policies.eligibility import Eligibility
+from tutorlens.stats.network import softmax
 
 FLOOR = 0.1
 """An action is "almost never played" below this multiple of its probability under pure chance."""

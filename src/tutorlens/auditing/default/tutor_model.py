@@ -9,10 +9,10 @@ from tutorlens.auditing.default.format_rule import FormatRule, fit_format_rule
 from tutorlens.learners.features import LIVE_CHANCE, LIVE_LOGIT, Features
 from tutorlens.learners.formats import Formats
 from tutorlens.learners.history import History
-from tutorlens.learners.network import Network, softmax, train_network
 from tutorlens.learners.regression import Singles, varying
 from tutorlens.learners.timeline import Codes, Mask, Places, at_most
 from tutorlens.policies.eligibility import Eligibility
+from tutorlens.stats.network import Network, softmax, train_network
 
 _MOST_CHOICES = 40_000
 _FEW_CHOICES = 1000

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tutorlens.auditing.calibration import calibration_error, calibration_sums
 from tutorlens.auditing.paper.states import Floats, Places, States
+from tutorlens.stats.scoring import calibration_error, calibration_sums
 
 _MAX_STEPS = 400
 _REMEMBERED_STEPS = 20

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.log.hashing import fractions
+from tutorlens.stats.sampling import fractions
 
 FEATURES = (
     "accuracy",

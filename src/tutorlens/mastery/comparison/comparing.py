@@ -10,7 +10,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tutorlens.errors import InputError
-from tutorlens.log.hashing import fractions
 from tutorlens.log.reading import read_log
 from tutorlens.mastery.applying import named_for
 from tutorlens.mastery.comparison import baselines
@@ -36,6 +35,7 @@ from tutorlens.mastery.sampling import fitting_sheet
 from tutorlens.mastery.settings import USUAL_MARGIN, check_cap, require_times, standard_of
 from tutorlens.mastery.sheet import Flags, Floats, Ints, Sheet
 from tutorlens.progress import Progress, silent
+from tutorlens.stats.sampling import fractions
 
 FOLDS = 5
 RULES = ("default", "sprt", "bkt", "moving_average", "streak", "paper")

@@ -17,3 +17,9 @@ def mixed(hashes: NDArray[np.uint64], salt: ArrayLike) -> NDArray[np.uint64]:
 def fractions(hashes: NDArray[np.uint64], salt: ArrayLike) -> NDArray[np.float64]:
     """Uniform numbers in [0, 1), one for each hash and salt."""
     return (mixed(hashes, salt) >> np.uint64(11)) * 2.0**-53
+
+
+def draw(probabilities: NDArray[np.floating], uniform: NDArray[np.floating]) -> NDArray[np.int32]:
+    """For each row, the column in which the running total passes its `uniform` share."""
+    totals = probabilities.cumsum(axis=1)
+    return (totals > uniform[:, None] * totals[:, -1:] * (1 - 1e-6)).argmax(axis=1).astype(np.int32)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tutorlens.learners.blocks import Singles, in_blocks
-from tutorlens.learners.timeline import Places
+Singles = NDArray[np.float32]
+Places = NDArray[np.int64]
+_ROWS = 768
 
 Slope = Callable[[Singles, Places], Singles]
 """From a batch's outputs and its rows to the slope of each row's loss in those outputs."""
@@ -23,7 +24,10 @@ class Network:
     outer: Singles  # (hidden, outputs)
 
     def __call__(self, design: Singles) -> Singles:
-        return in_blocks(lambda rows: np.maximum(rows @ self.inner, 0) @ self.outer, design)
+        return in_blocks(self.outputs, design)
+
+    def outputs(self, rows: Singles | list[float]) -> Singles:
+        return np.maximum(np.asarray(rows) @ self.inner, 0) @ self.outer
 
 
 def train_network(
@@ -84,3 +88,18 @@ def softmax(logits: Singles) -> Singles:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     odds /= odds.sum(axis=-1, keepdims=True)
     return odds
+
+
+def in_blocks(product: Callable[[Singles], Singles], design: Singles) -> Singles:
+    """Apply `product` to the rows of `design` (..., features), always the same number at once.
+
+    BLAS adds up a batch's last few rows in another order, which would make a result depend on how
+    the log was cut. Small blocks also spare the cost of fresh memory for what `product` makes.
+    """
+    inputs = design.reshape(-1, design.shape[-1])
+    whole = len(inputs) - len(inputs) % _ROWS
+    rest = np.zeros((_ROWS, inputs.shape[1]), np.float32)
+    rest[: len(inputs) - whole] = inputs[whole:]
+    parts = [product(inputs[begin : begin + _ROWS]) for begin in range(0, whole, _ROWS)]
+    outputs = np.concatenate([*parts, product(rest)[: len(inputs) - whole]])
+    return outputs.reshape(*design.shape[:-1], *outputs.shape[1:])

@@ -1,0 +1,1 @@
+"""Whole courses rolled forward in the learner model, and the search for a policy."""
