@@ -101,12 +101,11 @@ def _ask(worlds, items, learners, traces, correct, luck, asked):
     chances = np.empty(len(items))
     for who in range(len(learners)):
         learner = learners[who]
-        for place in range(len(items)):
-            traces[place].answers = traces[place].noted = 0
+        tutors.enrol(worlds[0], items, traces)
         for step in range(asked.shape[1]):
             tutors.fill_chances(worlds[0], items, learner, traces, chances)
             place = asked[who, step] = state.draw(chances, luck[who, step])
-            traces[place].answers = 1
+            tutors.count_answer(worlds[0], items, learner, traces, place, int(correct[who, place]))
             tutors.hand_in(items, learner, traces, place, correct[who, place], 0)
             tutors.see_answer(items, learner, traces)
 
@@ -125,11 +124,12 @@ def ask_adaptively(
     if tutor not in ("random", "softmax", "argmax") or not 0 < questions <= size:
         raise ValueError(f"Use the random, softmax or argmax tutor and 1 to {size} questions.")
     chance, world = np.random.default_rng(seed), np.zeros(1, state.WORLD)
-    world["tutor"] = world["later_tutor"] = tutors.TUTORS.index(tutor)
+    world["tutor"] = world["later_tutor"] = tutors.CODES[tutor]
     world["target"], world["temperature"] = target, temperature
     learners = np.zeros(people, state.LEARNER)
     learners["unseen_item"] = -1
     order, asked = chance.permutation(people), np.empty((people, questions), np.int64)
     items, traces = np.zeros(size, state.ITEM), np.zeros(size, state.TRACE)
+    items["prerequisite"] = -1
     _ask(world, items, learners, traces, matrix.correct[order], chance.random(asked.shape), asked)
     return Exam(matrix, order, asked)

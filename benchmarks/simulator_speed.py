@@ -19,6 +19,21 @@ CASES = [
         )
         for tutor in ("softmax", "geography")
     ),
+    *(
+        (
+            f"100,000 rows, with uniform's `correct` and `gain`: {name}",
+            "about 1 s",
+            WARM_UP,
+            f"s = simulate(rows=100_000, {settings}); s.frame; "
+            "s.truth(policies=['uniform'], rewards=['correct', 'gain'])",
+        )
+        for name, settings in {
+            "Leitner boxes": "tutor='leitner'",
+            "SM-2, growing stability": "tutor='sm-2', learners='growing-stability'",
+            "200 topics of 10 items": "topics=200, items=10",
+            "1,000 items": "tutor='placement', items=1000",
+        }.items()
+    ),
     (
         "30,000 rows, every reward, two policies",
         "",
@@ -41,7 +56,7 @@ CASES = [
 PROGRAM = """
 import resource, time
 from tutorlens import simulate
-from tutorlens.simulation.rewards import REWARDS
+from tutorlens.simulation.replay import REWARDS
 {before}
 start = time.process_time()
 {timed}

@@ -144,7 +144,7 @@ MAY_READ = {
     # These call `protect`.
     "log/containers/opening.py",
     "simulation/choices.py",
-    "simulation/saving.py",
+    "simulation/export.py",
     # These read the package's own files, or take checksums.
     "log/layouts/__init__.py",
     "log/answer_log.py",

@@ -6,6 +6,9 @@ from typer.testing import CliRunner
 
 from tutorlens import InputError, read_log, simulate
 from tutorlens.cli import app
+from tutorlens.cli.simulate import _KINDS, _TUTORS
+from tutorlens.simulation.learners import KINDS
+from tutorlens.simulation.tutors import TUTORS
 
 
 def run(*words):
@@ -29,6 +32,41 @@ def test_a_written_log_can_be_read_and_scored_later(tmp_path, name):
     assert scored["findings"] == simulation.truth(choices=table).to_dicts()
 
 
+def test_the_help_names_every_tutor_and_kind():
+    assert _TUTORS.rstrip(".").split(", ") == list(TUTORS)
+    assert _KINDS.rstrip(".").split(", ") == list(KINDS)
+
+
+def test_study_rows_and_early_endings_survive_the_files(tmp_path):
+    log, options = tmp_path / "log.csv", "--tutor study-first --streak 4 --dropout 0.1 --rows 500"
+    written = json.loads(run("-o", log, *options.split(), "--json"))
+    simulation = simulate(tutor="study-first", streak=4, dropout=0.1, rows=500)
+    assert read_log(log).answers.equals(simulation.log.answers)
+    assert (
+        json.loads(run("--truth", f"{log}.truth.json", "--json"))["findings"] == written["findings"]
+    )
+
+
+def test_a_curriculum_writes_its_prerequisites_and_spares_anyone_elses(tmp_path):
+    log, file = tmp_path / "log.csv", tmp_path / "log.csv.prerequisites.csv"
+    words = "-o", log, "--tutor", "curriculum", "--rows", 50, "--concepts", "--items"
+    run(*words, 10)
+    assert json.loads(run(*words, 20, "--json"))["prerequisites_file"] == str(file)
+    assert file.read_text().split() == [
+        "item,prerequisite",
+        "t1-c2,t1-c1",
+        "t1-c3,t1-c1",
+        "t1-c4,t1-c2",
+    ]
+    run("-o", log, "--rows", 50)
+    assert not file.exists()
+    file.write_text("mine")
+    run("-o", log, "--rows", 50)
+    with pytest.raises(InputError, match=r"prerequisites\.csv exists"):
+        run(*words, 10)
+    assert file.read_text() == "mine"
+
+
 def test_a_reward_that_never_arrives_is_null(tmp_path):
     printed = run("-o", tmp_path / "log.csv", "--rows", 50, "--reward", "next_probe", "--json")
     assert {finding["value"] for finding in json.loads(printed)["findings"]} == {None}
@@ -47,7 +85,7 @@ def test_an_edited_truth_file_is_refused(tmp_path):
         ("", "either -o LOG"),
         ("-o new.txt", "csv.gz"),
         ("-o new.csv --rows 50 --reward joy", "next_correct"),
-        ("-o new.csv --rows 50 --policy easiest", "choices"),
+        ("-o new.csv --rows 50 --policy best", "least-practised"),
         ("--truth log.csv", "not a truth file"),
         ("--truth nothing.json", "Cannot read"),
         ("--truth log.csv.truth.json --rows 5", "--rows"),

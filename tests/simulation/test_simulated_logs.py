@@ -9,8 +9,15 @@ import pytest
 
 from tutorlens import InputError, simulate
 from tutorlens.simulation import practice
+from tutorlens.simulation.export import checksum
 
 SECONDS = pl.col("time").dt.epoch("ms") / 1000
+RELEASED = [
+    ("random", "all-or-nothing", "3a29efd13f47aedcceadd48ce5c42a85"),
+    ("softmax", "clusters", "239709b3c4d427b0b59b1b7d6112de28"),
+    ("argmax", "hard-teaches-more", "c7fd24d1a78132ec8f6fd97819509938"),
+    ("geography", "erratic", "92a27ab3dfadf333b91ed3f85e6225cb"),
+]
 
 
 def sigmoid(x):
@@ -117,6 +124,28 @@ def test_the_seed_alone_decides_the_log(monkeypatch):
     assert frame.equals(simulate(**options, seed=np.int64(3)).frame)
 
 
+@pytest.mark.parametrize(("tutor", "kind", "digest"), RELEASED)
+def test_a_seed_gives_the_log_that_it_gave_in_the_first_release(tutor, kind, digest):
+    assert checksum(simulate(tutor=tutor, learners=kind, rows=2000, items=[8, 13]).topics) == digest
+
+
+def test_a_streak_ends_the_topic_and_the_log_still_has_its_rows():
+    frame = simulate(tutor="random", streak=3, rows=9000, topics=3).frame
+    assert frame["topic"].value_counts()["count"].to_list() == [3000] * 3
+    three = (pl.col("correct").cast(pl.Int8).rolling_sum(3) == 3).over("learner", "topic")
+    ends = frame.select(three=three, last=pl.struct("learner", "topic").is_last_distinct())
+    assert ends.filter("three")["last"].all()
+    assert ends.filter("last")["three"].mean() > 0.5
+
+
+def test_people_drop_out_after_misses_only():
+    frame = simulate(dropout=0.2, median_answers=2000, rows=50_000).frame
+    left = frame.group_by("correct").agg(
+        pl.col("time").is_in(frame.group_by("learner").last()["time"].implode()).mean()
+    )
+    assert dict(left.rows()) == pytest.approx({False: 0.2, True: 0.0}, abs=0.01)
+
+
 def test_the_log_looks_like_an_export():
     simulation = simulate(rows=60_001, items=[10, 25, 40])
     frame = simulation.frame
@@ -173,6 +202,11 @@ def test_knowledge_of_a_concept_goes_together_only_in_clusters():
         ({"items": []}, "topics"),
         ({"items": [5, 6], "topics": 3}, "3 topics"),
         ({"target": 75}, "target"),
+        ({"tutor": "study-first", "rows": 2}, "study row"),
+        ({"dropout": 5}, "dropout"),
+        ({"streak": 2.5}, "streak"),
+        ({"tutor": "curriculum", "repeats": False}, "needs to repeat"),
+        ({"later_tutor": "study-first"}, "cannot take over"),
         ({"temperature": math.nan}, "temperature"),
     ],
 )

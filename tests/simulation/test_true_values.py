@@ -1,13 +1,16 @@
 """The truth agrees with what is observed in the logs, and with itself by other routes."""
 
+from collections import defaultdict
+
 import numpy as np
 import polars as pl
 import pytest
 
 from tutorlens import InputError, simulate
-from tutorlens.simulation import branches, replay
-from tutorlens.simulation.people import KINDS
-from tutorlens.simulation.rewards import EXACT, REWARDS
+from tutorlens.simulation import replay, rollouts
+from tutorlens.simulation.choices import Listed, named_policy
+from tutorlens.simulation.learners import KINDS
+from tutorlens.simulation.replay import EXACT, REWARDS
 
 RIGHT, TOOK = pl.col("correct").cast(pl.Float64), pl.col("response_time")
 WAIT = (pl.col("time").shift(-1) - pl.col("time")).over("learner").dt.total_seconds()
@@ -39,6 +42,74 @@ def test_deployed_values_are_what_the_log_shows(kind):
         # About 3.5 standard errors. Ten rows share each probe, so that reward is the noisiest.
         error = {"next_probe": 0.014, "next_correct": 0.008}.get(reward, 0.004)
         assert deployed["uniform", reward] == pytest.approx(observed[reward][0], abs=error)
+
+
+@pytest.mark.parametrize(
+    "options", [{"streak": 3}, {"dropout": 0.1}, {"tutor": "study-first"}, {"tutor": "curriculum"}]
+)
+def test_deployed_values_hold_where_answers_decide_what_follows(options):
+    simulation = simulate(rows=150_000, items=12, **options)
+    rewards = ["correct", "log_time", "continued", "next_correct"]
+    truth = simulation.truth(policies=["uniform"], rewards=rewards, replays=20_000)
+    observed = simulation.frame.with_columns(continued=OBSERVED["continued"]).drop_nulls("correct")
+    assert truth["rows"][0] == observed.height
+    for reward, deployed in truth.drop_nulls("topic").select("reward", "deployed").rows():
+        seen = observed.select(reward if reward == "continued" else OBSERVED[reward]).mean().item()
+        # About 3.5 standard errors. After a streak few items return, so that reward is noisy.
+        assert deployed == pytest.approx(seen, abs=0.013 if reward == "next_correct" else 0.004)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("tutor", ["leitner", "study-first", "curriculum", "adaptive-test"])
+def test_uniform_is_the_mean_over_the_items_that_the_log_shows_to_be_eligible(tutor, kind):
+    simulation = simulate(tutor=tutor, learners=kind, rows=600, items=18, dropout=0.02)
+    items, listed = simulation.topics[0].item_names, []
+    needs = [] if simulation.prerequisites is None else simulation.prerequisites.rows()
+    shown, right = defaultdict(set), defaultdict(set)
+    for row, (who, item, correct) in enumerate(
+        simulation.frame["learner", "item", "correct"].rows()
+    ):
+        eligible = set(items) - {later for later, first in needs if first not in right[who]}
+        eligible = {"study-first": shown[who], "adaptive-test": eligible - shown[who]}.get(
+            tutor, eligible
+        )
+        if correct is not None:
+            assert item in eligible
+            listed += [(row, "uniform", one, 1 / len(eligible)) for one in eligible]
+        shown[who].add(item)
+        right[who] |= {item} if correct else set()
+    choices = pl.DataFrame(listed, ["row", "policy", "item", "probability"], orient="row")
+    counted = pooled(simulation.truth(choices=choices, rewards=EXACT), "lift")
+    built_in = pooled(simulation.truth(policies=["uniform"], rewards=EXACT), "lift")
+    assert built_in == pytest.approx(counted, abs=1e-12)
+
+
+def test_ranking_policies_go_by_the_true_chance():
+    simulation = simulate(tutor="retry", rows=25, items=4)
+
+    def chance(row, item):
+        choice = {"row": [row], "policy": ["one"], "item": [item], "probability": [1.0]}
+        return simulation.truth(choices=pl.DataFrame(choice), rewards=["correct"])["value"][0]
+
+    chances = np.array([[chance(row, f"t1-q{n}") for n in range(1, 5)] for row in range(25)])
+    nearest = chances[np.arange(25), np.abs(chances - 0.6).argmin(axis=1)]
+    truth = simulation.truth(policies=["easiest", "hardest", "target:0.6"], rewards=["correct"])
+    expected = [chances.max(axis=1).mean(), chances.min(axis=1).mean(), nearest.mean()]
+    assert truth["value"][:3].to_list() == pytest.approx(expected)
+
+
+def test_a_horizon_passes_over_study_rows():
+    simulation = simulate(tutor="study-first", rows=100_000, items=10)
+    top = sum(
+        RIGHT.shift(-step).over("learner").filter(RIGHT.is_not_null()).sum() for step in range(3)
+    )
+    bottom = sum(
+        RIGHT.shift(-step).over("learner").filter(RIGHT.is_not_null()).count() for step in range(3)
+    )
+    truth = simulation.truth(policies=["uniform"], rewards=["correct"], horizon=3, replays=20_000)
+    assert truth["deployed"][0] == pytest.approx(
+        simulation.frame.select(top / bottom).item(), abs=0.006
+    )
 
 
 def test_another_policys_value_is_what_weighting_by_propensity_finds():
@@ -108,22 +179,21 @@ def test_a_joint_action_sets_the_format():
     assert value("name", 0) < known
 
 
-@pytest.mark.parametrize("kind", ["gradual", "all-or-nothing", "clusters", "hard-teaches-more"])
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.learning])
 def test_gain_is_what_asking_the_question_adds_a_day_later(kind):
     simulation = simulate(tutor="random", learners=kind, rows=3000, items=8)
-    topic, count = simulation.topics[0], 20_000
-    (origin,) = branches.branch_off(topic, np.ones(3000, bool), count)
+    topic, count, rows = simulation.topics[0], 20_000, np.arange(3000)
+    (origin,) = rollouts.branch_off(topic, np.ones(3000, bool), count)
     a_day_later = origin.learners["clock"] + 86400
+    once = 1, np.zeros(len(REWARDS), bool), (0.0, 0.0)
 
     def known(copies):
-        """Each item is put, open, to its own copy of each learner."""
+        """Each item is put, open, to its own rested copy of each learner."""
         copies.learners["clock"] = a_day_later
+        copies.learners["mood"] = copies.learners["sitting_answers"] = 0
         copies.learners["length"] = copies.learners["answered"] + 1
-        wanted = np.zeros(len(REWARDS), bool)
-        policies = (replay.Weighted(only) for only in np.eye(8))
-        return sum(
-            branches.play(topic, copies, one, 1, wanted, (0.0, 0.0))[0][:, 0] for one in policies
-        )
+        policies = (named_policy("only", {item: 1}, [topic])[0] for item in topic.item_names)
+        return sum(rollouts.play(topic, rows, copies, one, *once)[0][:, 0] for one in policies)
 
     asked = []
 
@@ -131,9 +201,9 @@ def test_gain_is_what_asking_the_question_adds_a_day_later(kind):
         asked.append(live)
         questions = replay.logged_questions(topic, live.rows)
         questions["row"] = active
-        return replay.Listed(questions, np.ones(count))
+        return Listed(questions, np.ones(count))
 
-    branches.play(topic, origin, keep_state, 1, np.zeros(len(REWARDS), bool), (0.0, 0.0))
+    rollouts.play(topic, rows, origin, keep_state, *once)
     difference = known(asked[0]) - known(origin)
     expected = simulation.truth(rewards=["gain"])["deployed"][0]
     assert expected > 0.02
@@ -143,7 +213,7 @@ def test_gain_is_what_asking_the_question_adds_a_day_later(kind):
 @pytest.mark.parametrize("kind", ["no-learning", "fading-boost"])
 def test_nothing_lasts_where_nothing_is_learned(kind):
     simulation = simulate(learners=kind, rows=2000)
-    assert simulation.truth(rewards=["gain"])["value"].abs().max() < 1e-12
+    assert simulation.truth(rewards=["gain"])["value"].abs().max() == 0
     soon = simulation.truth(rewards=["gain"], delay=60)["value"][0]
     assert (soon > 0.05) if kind == "fading-boost" else (soon == 0)
 
@@ -195,7 +265,7 @@ def test_parts_of_a_log_pool_to_the_whole_whatever_the_chunks(monkeypatch):
     options = {"rewards": ["correct", "next_correct"], "replays": 300}
     whole = simulation.truth(**options)
     monkeypatch.setattr(replay, "CELLS_PER_CHUNK", 700)
-    monkeypatch.setattr(branches, "CELLS_PER_BATCH", 700)
+    monkeypatch.setattr(rollouts, "CELLS_PER_BATCH", 700)
     assert pooled(simulation.truth(**options)) == pytest.approx(pooled(whole))
     parts = [simulation.truth(where=pl.col("probe") == flag).row(-4, named=True) for flag in (0, 1)]
     value = sum(part["value"] * part["rows"] for part in parts) / 3000

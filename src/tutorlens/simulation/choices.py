@@ -2,23 +2,75 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
 from tutorlens.files import protect
+from tutorlens.policies.choosing import Policy, policy_of
+from tutorlens.policies.histories import Histories
+from tutorlens.policies.supplied import ItemWeights
 from tutorlens.simulation import state
 from tutorlens.simulation.practice import Topic
-from tutorlens.simulation.replay import Listed, Weighted
 from tutorlens.simulation.state import Records
-from tutorlens.simulation.tables import item_names
 from tutorlens.simulation.tutors import DIRECTIONS
 
 Source = pl.DataFrame | str | os.PathLike[str]
 BUILT_IN = ("uniform", "least-practised")
 SUM_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A policy given row by row: `QUESTION`s sorted by the topic's row, with probabilities."""
+
+    questions: Records
+    probabilities: Records
+
+
+class Observations(NamedTuple):
+    """The arrays of `Histories` that compiled code fills. `skill` and `success` are true ones."""
+
+    position: Records
+    skill: Records
+    eligible: Records
+    success: Records
+    right: Records
+    answers: Records
+    seconds_since: Records
+
+    @classmethod
+    def empty(cls, rows: int, items: int) -> "Observations":
+        by_item = (np.empty((rows, items), kind) for kind in ("?", "f4", "i4", "i4", "f4"))
+        return cls(np.empty(rows, np.int64), np.empty(rows, np.float32), *by_item)
+
+
+class _TrueHistories(Histories):
+    """Holds outright what an audit's `Histories` works out from its model's features."""
+
+    def __init__(self, **attributes: Any) -> None:
+        vars(self).update(attributes, direction=None, options=None)
+
+
+def probabilities(policy: Policy, topic: Topic, log_rows: Records, seen: Observations) -> Records:
+    """(rows, items), summing to 1 in double precision."""
+    difficulty = topic.items["difficulty"].astype(np.float32)
+    for array in seen:
+        array.flags.writeable = False
+    histories = _TrueHistories(
+        topic=topic.name,
+        items=topic.item_names,
+        row=log_rows,
+        difficulty=difficulty,
+        **seen._asdict(),
+    )
+    chances = policy.probabilities(histories).astype(np.float64)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
 
 
 def _read(source: Source, needed: Sequence[str]) -> tuple[pl.DataFrame, str]:
@@ -55,29 +107,19 @@ def _whole(column: pl.Series) -> pl.Series:
     return numbers.set(numbers != numbers.round(), None).cast(pl.Int64, strict=False)
 
 
-def weighted_policy(
+def named_policy(
     name: str, weights: Mapping[str, float] | None, topics: Sequence[Topic]
-) -> list[Weighted]:
-    """A built-in policy, `weights:FILE` or the given weights, for each topic."""
-    if weights is None and name.startswith("weights:"):
-        table, _ = _read(name.removeprefix("weights:"), ["item", "weight"])
-        numbers = table["weight"].cast(pl.Float64, strict=False).fill_null(np.nan)
-        weights = dict(zip(table["item"].cast(pl.String), numbers, strict=True))
-    if weights is None:
-        if name not in BUILT_IN:
-            raise InputError(
-                f"The simulator cannot play {name!r} itself. Use {', '.join(BUILT_IN)} or "
-                "weights:FILE, or score the policy's choices, which `audit --choices` writes."
-            )
-        return [Weighted(np.ones(len(t.items)), name == "least-practised") for t in topics]
-    names = [item_names(topic) for topic in topics]
-    known = {item for items in names for item in items}
-    for item, weight in weights.items():
-        if item not in known:
-            raise InputError(f"Policy {name!r}: no item {item!r}. Use the log's item names.")
+) -> list[Policy]:
+    """The audit's policy of that name, or else the given weights, for each topic."""
+    for item, weight in (weights or {}).items():
         if not 0 <= weight < np.inf:
             raise InputError(f"Policy {name!r}: {item} has weight {weight}. Give 0 or more.")
-    return [Weighted(np.array([weights.get(item, 0) for item in items], float)) for items in names]
+    policy = policy_of(name) if weights is None else Policy(name, name, ItemWeights(name, weights))
+    policy.require_known_items({topic.name: topic.item_names for topic in topics})
+    if not isinstance(policy.prefer, ItemWeights):
+        return [policy] * len(topics)
+    weight_of = policy.prefer.weights.get
+    return [policy if any(map(weight_of, t.item_names)) else policy_of("uniform") for t in topics]
 
 
 def read_choices(source: Source, topics: Sequence[Topic], rows: int) -> pl.DataFrame:
@@ -89,7 +131,7 @@ def read_choices(source: Source, topics: Sequence[Topic], rows: int) -> pl.DataF
     _refuse(where, policy, policy.is_not_null(), "Name the policy")
     chance = table["probability"].cast(pl.Float64, strict=False)
     _refuse(where, table["probability"], chance.is_between(0, 1 + SUM_TOLERANCE), "Give 0 to 1")
-    names = pl.Enum([name for topic in topics for name in item_names(topic)])
+    names = pl.Enum([name for topic in topics for name in topic.item_names])
     item = table["item"].cast(pl.String).cast(names, strict=False).to_physical()
     _refuse(where, table["item"], item.is_not_null(), "Use the log's item names")
     sizes = [len(topic.items) for topic in topics]

@@ -2,13 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tutorlens.simulation import people, state, tutors
+from tutorlens.simulation import state, tutors
+from tutorlens.simulation.learners import RIGHT, WRONG, draw_prior_knowledge, move_on, respond
 from tutorlens.simulation.state import Record, Records, compiled, draw, kernel, uniform
 
 CELLS_PER_CHUNK = 2_000_000
+# For a direction or options. As a plain -1, Numba would compile what it is passed to once more.
+TUTORS_OWN: Any = np.int64(-1)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,37 @@ class Topic:
     """In time order."""
     slots: int
     """How many learners' traces have to be kept at once."""
+    rated_items: Records
+    """The items as the tutor had them in the end."""
+
+    @cached_property
+    def item_names(self) -> list[str]:
+        return numbered(f"{self.name.replace('topic', 't')}-q", len(self.items))
+
+    @cached_property
+    def concept_names(self) -> list[str]:
+        count = math.ceil(len(self.items) / tutors.CONCEPT_SIZE)
+        return numbered(f"{self.name.replace('topic', 't')}-c", count)
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    width = len(str(count))
+    return [f"{prefix}{number:0{width}}" for number in range(1, count + 1)]
+
+
+@compiled
+def meet_if_new(world: Record, items: Records, learner: Record, traces: Records) -> None:
+    if learner.answered == 0:
+        draw_prior_knowledge(world, items, learner, traces)
+        tutors.enrol(world, items, traces)
+
+
+@compiled
+def tutors_choice(
+    world: Record, items: Records, learner: Record, traces: Records, chances: Records
+) -> int:
+    tutors.fill_chances(world, items, learner, traces, chances)
+    return draw(chances, uniform(learner.key, learner.answered, state.CHOICE))
 
 
 @compiled
@@ -51,15 +87,20 @@ def ask(
     place: int,
     direction: int,
     options: int,
+    study: bool,
 ) -> tuple[bool, int]:
-    """Put one question. Writing a log and every replay of it go through here."""
+    """Show one item. Writing a log, every replay of it and live teaching all go through here."""
     fetches_ahead = tutors.tutor_now(world, learner) == tutors.GEOGRAPHY
-    correct, milliseconds = people.respond(world, items, learner, traces, place, direction, options)
-    tutors.hand_in(items, learner, traces, place, correct, milliseconds)
-    people.move_on(world, learner, correct, milliseconds)
+    outcome, milliseconds = respond(world, items, learner, traces, place, direction, options, study)
+    tutors.count_answer(world, items, learner, traces, place, outcome)
+    if not study:
+        tutors.hand_in(items, learner, traces, place, outcome == RIGHT, milliseconds)
+    move_on(world, learner, outcome == WRONG, milliseconds)
+    if 0 < world.streak <= learner.streak:
+        learner.length = learner.answered
     if not fetches_ahead or learner.sitting_answers == 0 or learner.answered == learner.length:
         tutors.see_answer(items, learner, traces)
-    return correct, milliseconds
+    return outcome == RIGHT, milliseconds
 
 
 @compiled
@@ -71,14 +112,15 @@ def ask_and_log(
     place: int,
     direction: int,
     options: int,
+    study: bool,
     answer: Record,
 ) -> None:
     answer.time, answer.item, answer.probe = learner.clock, place, tutors.is_probe(world, learner)
-    answer.learner_rating, answer.item_rating = learner.rating, items[place].rating
+    answer.learner_rating, answer.item_rating = tutors.logged_ratings(world, learner, items[place])
     direction, options = format_for(world, items[place], learner, traces[place], direction, options)
-    answer.direction, answer.options = direction, options
+    answer.direction, answer.options, answer.study = direction, options, study
     answer.correct, answer.milliseconds = ask(
-        world, items, learner, traces, place, direction, options
+        world, items, learner, traces, place, direction, options, study
     )
 
 
@@ -110,21 +152,23 @@ def _practise(
     chances: Records,
     answers: Records,
 ) -> tuple[int, int]:
-    """Fill `answers` until the pool of traces is full. Gives the rows done and the slots free."""
+    """Fill `answers` until all are done or the pool is full. Gives the rows and the free slots."""
     world = worlds[0]
     for row in range(len(answers)):
+        if due[0] == math.inf:
+            return row, free_count
         learner, answer = learners[queue[0]], answers[row]
         if learner.answered == 0:
             if free_count == 0:
                 return row, free_count
             free_count -= 1
             learner.slot = free[free_count]
-            people.meet(world, items, learner, pool[learner.slot])
+            meet_if_new(world, items, learner, pool[learner.slot])
         traces = pool[learner.slot]
-        tutors.fill_chances(world, items, learner, traces, chances)
-        place = draw(chances, uniform(learner.key, learner.answered, state.CHOICE))
+        place = tutors_choice(world, items, learner, traces, chances)
         answer.learner, answer.propensity = queue[0], chances[place]
-        ask_and_log(world, items, learner, traces, place, -1, -1, answer)
+        study = tutors.studies_next(world, learner)
+        ask_and_log(world, items, learner, traces, place, TUTORS_OWN, TUTORS_OWN, study, answer)
         due[0] = learner.clock
         if learner.answered == learner.length:
             due[0] = math.inf
@@ -145,7 +189,7 @@ def practise(
     pool, chances = np.empty((0, len(items)), state.TRACE), np.empty(len(items))
     free = np.empty(len(learners), np.int64)
     done = free_count = 0
-    while done < len(answers):
+    while due[0] < math.inf:
         if free_count == 0 and len(pool) < len(learners):
             free_count = min(len(pool) // 2 + 16, len(learners) - len(pool))
             free[:free_count] = len(pool) + np.arange(free_count)
@@ -156,4 +200,5 @@ def practise(
         )
         done += rows
     learners["slot"] = live["slot"]
-    return Topic(name, world, items, learners, learner_ids, answers, len(pool)), live["clock"]
+    topic = Topic(name, world, items, learners, learner_ids, answers[:done], len(pool), live_items)
+    return topic, live["clock"]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tutorlens.policies.choosing import Policy
 from tutorlens.progress import Progress
-from tutorlens.simulation.branches import Policy, branch_off, play
+from tutorlens.simulation.choices import Listed
 from tutorlens.simulation.practice import Topic
-from tutorlens.simulation.replay import Listed, Weighted, exact_totals
-from tutorlens.simulation.rewards import EXACT, REWARDS, Terms
+from tutorlens.simulation.replay import EXACT, REWARDS, Terms, exact_totals
+from tutorlens.simulation.rollouts import Candidate, branch_off, play
 from tutorlens.simulation.state import Records
 
 SCHEMA = {
@@ -28,14 +29,14 @@ SCHEMA = {
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Every value is a ratio of sums, so topics pool by adding their tallies."""
+class RatioSums:
+    """Every value is a ratio of sums, so topics pool by adding them."""
 
     rows: int
     sums: Records
     """The policy's reward and count, then the tutor's."""
     covariance: Records
-    """Of those four sums, from the luck of the replays."""
+    """Of those four sums, from the noise of the replays."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Job:
     """One topic's part in a request for the truth."""
 
     topic: Topic
+    log_rows: Records
     counted: Records
-    policies: Mapping[str, Policy]
+    policies: Mapping[str, Candidate]
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Request:
     horizon: int
     replays: int
 
-    def is_exact(self, policy: Policy, reward: str) -> bool:
-        return self.horizon == 1 and reward in EXACT and isinstance(policy, Weighted | Listed)
+    def is_exact(self, policy: Candidate, reward: str) -> bool:
+        return self.horizon == 1 and reward in EXACT and isinstance(policy, Policy | Listed)
 
 
 def _groups(job: Job) -> Iterator[Job]:
@@ -68,10 +70,10 @@ def _groups(job: Job) -> Iterator[Job]:
             counted[policy.questions["row"]] = True
         if counted.any():
             groups.setdefault(np.packbits(counted).tobytes(), (counted, {}))[1][name] = policy
-    return (Job(job.topic, *group) for group in groups.values())
+    return (Job(job.topic, job.log_rows, *group) for group in groups.values())
 
 
-def _exact(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
+def _exact(job: Job, request: Request) -> dict[tuple[str, str], RatioSums]:
     policies: dict[str, Any] = {
         name: policy
         for name, policy in job.policies.items()
@@ -79,16 +81,18 @@ def _exact(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
     }
     if not policies:
         return {}
-    deployed, *totals = exact_totals(job.topic, list(policies.values()), job.counted, request.terms)
+    deployed, *totals = exact_totals(
+        job.topic, job.log_rows, list(policies.values()), job.counted, request.terms
+    )
     rows = int(job.counted.sum())
     return {
-        (name, reward): Tally(rows, np.array([own, rows, logged, rows]), np.zeros((4, 4)))
+        (name, reward): RatioSums(rows, np.array([own, rows, logged, rows]), np.zeros((4, 4)))
         for name, total in zip(policies, totals, strict=True)
         for reward, own, logged in zip(EXACT, total, deployed, strict=True)
     }
 
 
-def _played(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
+def _played(job: Job, request: Request) -> dict[tuple[str, str], RatioSums]:
     needed = [
         (name, reward)
         for name, policy in job.policies.items()
@@ -100,25 +104,26 @@ def _played(job: Job, request: Request) -> dict[tuple[str, str], Tally]:
     how = request.horizon, np.isin(REWARDS, request.rewards), request.terms
     batches: dict[str, list[Records]] = {name: [] for name, _ in needed}
     for origin in branch_off(job.topic, job.counted, request.replays):
-        deployed = play(job.topic, origin, None, *how)
+        deployed = play(job.topic, job.log_rows, origin, None, *how)
         for name, parts in batches.items():
-            parts.append(np.stack([*play(job.topic, origin, job.policies[name], *how), *deployed]))
-    rows, tallies = int(job.counted.sum()), {}
+            changed = play(job.topic, job.log_rows, origin, job.policies[name], *how)
+            parts.append(np.stack([*changed, *deployed]))
+    rows, ratios = int(job.counted.sum()), {}
     for name, reward in needed:
         draws = rows * np.hstack([part[:, :, REWARDS.index(reward)] for part in batches[name]])
-        tallies[name, reward] = Tally(rows, draws.mean(axis=1), np.cov(draws) / request.replays)
-    return tallies
+        ratios[name, reward] = RatioSums(rows, draws.mean(axis=1), np.cov(draws) / request.replays)
+    return ratios
 
 
-def _finding(tallies: Sequence[Tally]) -> tuple[Any, ...]:
-    rows = sum(tally.rows for tally in tallies)
-    reward, count, logged_reward, logged_count = np.sum([tally.sums for tally in tallies], axis=0)
+def _finding(ratios: Sequence[RatioSums]) -> tuple[Any, ...]:
+    rows = sum(ratio.rows for ratio in ratios)
+    reward, count, logged_reward, logged_count = np.sum([ratio.sums for ratio in ratios], axis=0)
     deployed = logged_reward / logged_count if logged_count else None
     value = reward / count if count else None
     if deployed is None or value is None:
         return deployed, value, None, None, rows
-    slope = np.array([1 / count, -value / count, -1 / logged_count, deployed / logged_count])
-    variance = slope @ sum(tally.covariance for tally in tallies) @ slope
+    gradient = np.array([1 / count, -value / count, -1 / logged_count, deployed / logged_count])
+    variance = gradient @ sum(ratio.covariance for ratio in ratios) @ gradient
     return deployed, value, value - deployed, max(variance, 0.0) ** 0.5, rows
 
 
@@ -126,12 +131,12 @@ def true_values(jobs: Sequence[Job], request: Request, progress: Progress) -> pl
     findings, pooled = [], defaultdict(list)
     for place, job in enumerate(jobs):
         progress("Working out the truth", place / len(jobs))
-        tallies: dict[tuple[str, str], Tally] = {}
+        ratios: dict[tuple[str, str], RatioSums] = {}
         for group in _groups(job):
-            tallies |= _exact(group, request) | _played(group, request)
+            ratios |= _exact(group, request) | _played(group, request)
         for key in ((policy, reward) for policy in job.policies for reward in request.rewards):
-            if key in tallies:
-                findings.append((job.topic.name, *key, *_finding([tallies[key]])))
-                pooled[key].append(tallies[key])
+            if key in ratios:
+                findings.append((job.topic.name, *key, *_finding([ratios[key]])))
+                pooled[key].append(ratios[key])
     findings += [(None, *key, *_finding(parts)) for key, parts in pooled.items()]
     return pl.DataFrame(findings, schema=SCHEMA, orient="row")

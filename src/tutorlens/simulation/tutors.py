@@ -1,32 +1,52 @@
 """How simulated tutors choose. They see the answers so far, and nothing of the learner's mind.
 
-The adaptive ones follow the geography tutor of the Adaptive Learning group at Masaryk University.
+A tutor is a function that scores an item, under `@tutor`. The three that use Elo ratings follow
+the geography tutor of the Adaptive Learning group at Masaryk University.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
-from tutorlens.simulation.state import Record, Records, compiled, sigmoid
+import numpy as np
 
-TUTORS = ("random", "softmax", "argmax", "geography")
-RANDOM, SOFTMAX, ARGMAX, GEOGRAPHY = range(4)
+from tutorlens.simulation.learners import DAY, RIGHT, STUDIED
+from tutorlens.simulation.state import Record, Records, compiled, sigmoid, switch
+
 ARM_TARGETS = (0.5, 0.65, 0.8, 0.95)
 DIRECTIONS = ("find", "name")
 MOST_OPTIONS = 6
+CONCEPT_SIZE = 5
+BLOCK_LENGTH = 10
+
+Score = Callable[[Record, Record, Record, Record, int], float]
 
 
-@compiled
-def tutor_now(world: Record, learner: Record) -> int:
-    return world.tutor if learner.clock < world.change_time else world.later_tutor
+@dataclass(frozen=True)
+class Tutor:
+    score: Score
+    soft: bool = False
+    """Chooses in proportion to exp(score / temperature), and not the highest score."""
+    repeats: bool = True
+    study: bool = False
+    """An item is studied before it can be asked."""
+    prerequisites: bool = False
+
+    @property
+    def eligibility(self) -> tuple[bool, ...]:
+        return self.repeats, self.study, self.prerequisites
 
 
-@compiled
-def is_probe(world: Record, learner: Record) -> bool:
-    return tutor_now(world, learner) == GEOGRAPHY and learner.answered % 10 == 0
+TUTORS: dict[str, Tutor] = {}
 
 
-@compiled
-def is_eligible(world: Record, trace: Record) -> bool:
-    return world.repeats or trace.answers == 0
+def tutor(name: str, **traits: Any) -> Callable[[Score], Score]:
+    def register(score: Score) -> Score:
+        TUTORS[name] = Tutor(compiled(score), **traits)
+        return score
+
+    return register
 
 
 @compiled
@@ -43,7 +63,7 @@ def predicted(item: Record, learner: Record, trace: Record, time: float) -> floa
 
 
 @compiled
-def appeal(item: Record, learner: Record, trace: Record, target: float) -> float:
+def _appeal(learner: Record, item: Record, trace: Record, target: float) -> float:
     """Closeness to the target success, rest since it was last answered, and novelty."""
     time = choice_time(learner)
     chance = predicted(item, learner, trace, time)
@@ -55,31 +75,213 @@ def appeal(item: Record, learner: Record, trace: Record, target: float) -> float
 
 
 @compiled
+def _just_shown(learner: Record, trace: Record) -> bool:
+    return trace.showings > 0 and trace.position == learner.answered - 1
+
+
+@compiled
+def _test_estimate(learner: Record) -> float:
+    """The mean difficulty so far, plus the log-odds of the score."""
+    mean_difficulty = learner.difficulty_sum / max(learner.right + learner.wrong, 1)
+    return mean_difficulty + math.log((learner.right + 1.0) / (learner.wrong + 1.0))
+
+
+@tutor("random")
+def _random(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return 0.0
+
+
+@tutor("softmax", soft=True)
+def _softmax(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return _appeal(learner, item, trace, world.target)
+
+
+@tutor("argmax")
+def _argmax(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return _appeal(learner, item, trace, world.target)
+
+
+@tutor("geography")
+def _geography(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return _appeal(learner, item, trace, learner.arm_target)
+
+
+@tutor("leitner")
+def _leitner(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    """The due card of the lowest box, or else a new one, or else the next to fall due."""
+    if trace.showings == 0:
+        return 0.0
+    box = min(trace.streak, 4)
+    overdue = learner.answered - trace.position - (4 << box)
+    return float(overdue) if overdue < 0 else 5.0 - box + overdue / (overdue + 1.0)
+
+
+@tutor("sm-2")
+def _sm2(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    """The most overdue card, or else the deck's next, or else the next to fall due."""
+    if trace.showings == 0:
+        return 1.0 / (2.0 + place)
+    interval = 60.0 if trace.streak == 0 else DAY
+    if trace.streak > 1:
+        interval = 6.0 * DAY * max(1.3, 2.5 - 0.2 * trace.wrong) ** min(trace.streak - 2, 20)
+    overdue = learner.clock - trace.shown_at - interval
+    return overdue if overdue < 0.0 else 1.0 + overdue
+
+
+@tutor("weakest")
+def _weakest(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    if _just_shown(learner, trace):
+        return 0.0
+    return (trace.wrong + 1.0) / (trace.right + trace.wrong + 2.0)
+
+
+@tutor("adaptive-test", repeats=False)
+def _adaptive_test(
+    world: Record, learner: Record, item: Record, trace: Record, place: int
+) -> float:
+    return -abs(item.stated_difficulty - _test_estimate(learner))
+
+
+@tutor("retry")
+def _retry(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return 1.0 if _just_shown(learner, trace) and trace.streak == 0 else 0.0
+
+
+@tutor("study-first", soft=True, study=True)
+def _study_first(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return -8.0 if _just_shown(learner, trace) else -2.0 * min(trace.streak, 3)
+
+
+@tutor("curriculum", soft=True, prerequisites=True)
+def _curriculum(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return 0.0 if trace.right or _just_shown(learner, trace) else 5.0
+
+
+@tutor("tracks", soft=True)
+def _tracks(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    grade = min(max(math.floor(learner.placement + 0.5), -1), 1)
+    return -((item.stated_difficulty + 0.5 - grade) ** 2)
+
+
+@tutor("placement", soft=True)
+def _placement(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return -3.0 * abs(item.stated_difficulty + 0.5 - learner.placement)
+
+
+@tutor("fixed-order")
+def _fixed_order(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    return 1.0 if place == learner.answered % world.size else 0.0
+
+
+@tutor("blocked")
+def _blocked(world: Record, learner: Record, item: Record, trace: Record, place: int) -> float:
+    concepts = (world.size + CONCEPT_SIZE - 1) // CONCEPT_SIZE
+    return 1.0 if place // CONCEPT_SIZE == learner.answered // BLOCK_LENGTH % concepts else 0.0
+
+
+CODES = {name: code for code, name in enumerate(TUTORS)}
+RANDOM, GEOGRAPHY = CODES["random"], CODES["geography"]
+ADAPTIVE_TEST, PLACEMENT = CODES["adaptive-test"], CODES["placement"]
+_SOFT = np.array([each.soft for each in TUTORS.values()])
+_score = switch([each.score for each in TUTORS.values()])
+
+
+@compiled
+def tutor_now(world: Record, learner: Record) -> int:
+    return world.tutor if learner.clock < world.change_time else world.later_tutor
+
+
+@compiled
+def is_probe(world: Record, learner: Record) -> bool:
+    return tutor_now(world, learner) == GEOGRAPHY and learner.answered % 10 == 0
+
+
+@compiled
+def studies_next(world: Record, learner: Record) -> bool:
+    """Three cards to begin with, and one more for every second right answer."""
+    return world.study and learner.studied < min(3 + learner.right // 2, world.size)
+
+
+@compiled
+def is_eligible(world: Record, trace: Record) -> bool:
+    return not trace.locked and (world.repeats or trace.right + trace.wrong == 0)
+
+
+@compiled
+def logged_ratings(world: Record, learner: Record, item: Record) -> tuple[float, float]:
+    code = tutor_now(world, learner)
+    if code == PLACEMENT:
+        return learner.placement, item.stated_difficulty
+    if code == ADAPTIVE_TEST:
+        return _test_estimate(learner), item.stated_difficulty
+    return learner.rating, item.rating
+
+
+@compiled
 def fill_chances(
     world: Record, items: Records, learner: Record, traces: Records, chances: Records
 ) -> None:
     """The probability with which the tutor now chooses each item."""
-    tutor = RANDOM if is_probe(world, learner) else tutor_now(world, learner)
-    target = learner.arm_target if tutor == GEOGRAPHY else world.target
+    study = studies_next(world, learner)
+    code = RANDOM if study or is_probe(world, learner) else tutor_now(world, learner)
     best = -math.inf
     for place in range(len(items)):
-        score = -math.inf
-        if is_eligible(world, traces[place]):
-            if tutor == RANDOM:
-                score = 0.0
-            elif place != learner.unseen_item:
-                score = appeal(items[place], learner, traces[place], target)
+        trace, score = traces[place], -math.inf
+        allowed = trace.locked if study else is_eligible(world, trace)
+        if allowed and (code == RANDOM or place != learner.unseen_item):
+            score = _score(code, world, learner, items[place], trace, place)
         chances[place] = score
         best = max(best, score)
-    total = 0.0
+    total, soft = 0.0, _SOFT[code]
     for place in range(len(items)):
-        if tutor == SOFTMAX:
-            chances[place] = math.exp((chances[place] - best) / world.temperature)
+        if chances[place] == best:
+            chances[place] = 1.0
         else:
-            chances[place] = 1.0 if chances[place] == best else 0.0
+            chances[place] = math.exp((chances[place] - best) / world.temperature) if soft else 0.0
         total += chances[place]
     for place in range(len(items)):
         chances[place] /= total
+
+
+@compiled
+def enrol(world: Record, items: Records, traces: Records) -> None:
+    for place in range(len(items)):
+        trace = traces[place]
+        trace.right = trace.wrong = trace.streak = trace.position = trace.noted = 0
+        trace.estimate = trace.noted_at = 0.0
+        trace.locked = world.study or items[place].prerequisite >= 0
+
+
+@compiled
+def _unlock_after(item: Record, items: Records, traces: Records) -> None:
+    """A concept is met once each of its items has been answered right."""
+    for place in range(item.concept_start, item.concept_stop):
+        if traces[place].right == 0:
+            return
+    for place in range(len(items)):
+        if items[place].prerequisite == item.concept_start:
+            traces[place].locked = False
+
+
+@compiled
+def count_answer(
+    world: Record, items: Records, learner: Record, traces: Records, place: int, outcome: int
+) -> None:
+    item, trace = items[place], traces[place]
+    trace.position = learner.answered
+    if outcome == STUDIED:
+        if world.study and trace.locked:
+            trace.locked, learner.studied = False, learner.studied + 1
+        return
+    learner.difficulty_sum += item.stated_difficulty
+    if outcome == RIGHT:
+        trace.right, trace.streak = trace.right + 1, trace.streak + 1
+        learner.right, learner.streak = learner.right + 1, learner.streak + 1
+        if trace.right == 1:
+            _unlock_after(item, items, traces)
+    else:
+        trace.wrong, trace.streak = trace.wrong + 1, 0
+        learner.wrong, learner.streak = learner.wrong + 1, 0
 
 
 @compiled

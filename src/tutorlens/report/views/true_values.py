@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from tutorlens.report.blocks import Block, Heading, Table
 from tutorlens.report.views import simulation
-from tutorlens.simulation.scoring import TrueValues
+from tutorlens.simulation.simulator import TrueValues
 
 
 def blocks(result: TrueValues) -> Iterator[Block]:
@@ -30,6 +30,8 @@ def blocks(result: TrueValues) -> Iterator[Block]:
         )
         span = "the next item" if result.horizon == 1 else f"up to {result.horizon} items"
         yield f"A value is the mean reward had the policy chosen {span} from each logged row."
+    if result.prerequisites_file:
+        yield f"The curriculum's prerequisites are in {result.prerequisites_file}."
     if result.log_file:
         yield f"Wrote {result.log_file} and {result.truth_file}. To score a policy's choices:"
         yield f"tutorlens simulate --truth {shlex.quote(str(result.truth_file))} --score CHOICES"

@@ -1,6 +1,6 @@
 """What happens after a changed decision: copy the learner at a logged row, and play on.
 
-A policy and the deployed tutor are played from the same rows with the same luck, so most of the
+A policy and the deployed tutor are played from the same rows with the same draws, so most of the
 noise in their difference cancels. Other learners' later answers do not reach a copy's ratings.
 """
 
@@ -8,18 +8,32 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from tutorlens.simulation import people, state, tutors
-from tutorlens.simulation.practice import Topic, ask_and_log
-from tutorlens.simulation.replay import (
+from tutorlens.errors import InputError
+from tutorlens.policies.choosing import Policy
+from tutorlens.simulation import state, tutors
+from tutorlens.simulation.choices import (
     Listed,
-    Weighted,
-    fill_shares,
+    Observations,
+    listed_policy,
+    probabilities,
+    read_choices,
+)
+from tutorlens.simulation.export import Tables
+from tutorlens.simulation.learners import known_now
+from tutorlens.simulation.practice import TUTORS_OWN, Topic, ask_and_log, meet_if_new, tutors_choice
+from tutorlens.simulation.replay import (
+    CORRECT,
+    EXACT,
+    REWARDS,
+    Terms,
+    expect,
     fresh_start,
     logged_questions,
+    observe,
     repeat,
 )
-from tutorlens.simulation.rewards import CORRECT, EXACT, REWARDS, Terms, expect
 from tutorlens.simulation.state import Records, draw, kernel, uniform
 from tutorlens.stats.sampling import fractions, mixed
 
@@ -40,7 +54,9 @@ class Branches:
 
 Follower = Callable[[Branches, Records, Records], Listed]
 """Chooses for the listed branches, given each branch's answers since it left the log."""
-Policy = Weighted | Listed | Follower
+Candidate = Policy | Listed | Follower
+Chooser = Callable[[pl.DataFrame, Records], pl.DataFrame]
+"""Gets a log and the rows of it to choose for. Gives `row, item, probability` for those rows."""
 
 
 @kernel
@@ -61,8 +77,7 @@ def _copy_out(
     for row in range(start, rows[-1] + 1):
         learner = learners[answers[row].learner]
         traces = pool[learner.slot]
-        if learner.answered == 0:
-            people.meet(world, items, learner, traces)
+        meet_if_new(world, items, learner, traces)
         while copied < len(rows) and rows[copied] == row:
             learner_copies[copied] = learner
             for place in range(len(items)):
@@ -74,11 +89,11 @@ def _copy_out(
 
 
 def branch_off(topic: Topic, counted: Records, count: int) -> Iterator[Branches]:
-    """Batches of branches at `count` of the counted rows, evenly spread, each with new luck."""
+    """Batches of branches at `count` of the counted rows, evenly spread, each with new draws."""
     candidates, size = np.flatnonzero(counted), len(topic.items)
     salts = np.arange(count)
-    spread = (salts + fractions(topic.learners["key"][:1], salts)) / count
-    sample = candidates[(spread * len(candidates)).astype(np.int64)]
+    along = (salts + fractions(topic.learners["key"][:1], salts)) / count
+    sample = candidates[(along * len(candidates)).astype(np.int64)]
     live, start, step = fresh_start(topic), 0, CELLS_PER_BATCH // size
     for first in range(0, count, step):
         rows = sample[first : first + step]
@@ -91,6 +106,17 @@ def branch_off(topic: Topic, counted: Records, count: int) -> Iterator[Branches]
 
 
 @kernel
+def _observe_copies(
+    worlds: Records, learners: Records, traces: Records, seen: Observations
+) -> None:
+    for branch in range(len(learners)):
+        observe(worlds[0], learners[branch], traces[branch], seen, branch)
+        for place in range(traces.shape[1]):
+            trace = traces[branch, place]
+            seen.success[branch, place] = known_now(worlds[0], learners[branch], trace)
+
+
+@kernel
 def _play(
     worlds: Records,
     item_copies: Records,
@@ -99,8 +125,7 @@ def _play(
     first_step: int,
     stop_step: int,
     questions: Records,
-    weights: Records,
-    least_practised: bool,
+    shares: Records,
     terms: Terms,
     chances: Records,
     rewards: Records,
@@ -109,10 +134,10 @@ def _play(
     sums: Records,
     counts: Records,
 ) -> None:
-    """Ask `questions`, or by `weights`, or with neither of them as the tutor would.
+    """Ask `questions`, or draw by `shares`, or with neither of them as the tutor would.
 
     Steps within the horizon earn the exact rewards and are `waiting` for the others. Later steps
-    go on only while one of them still waits.
+    go on only while one of them still waits. A study row is always the tutor's, and earns nothing.
     """
     world, horizon = worlds[0], waiting.shape[1]
     for branch in range(len(learners)):
@@ -124,21 +149,23 @@ def _play(
                 needed |= waiting[branch, earlier, NEXT_PROBE]
             if not needed or learner.answered == learner.length:
                 break
-            if len(questions):
+            study, direction, options = tutors.studies_next(world, learner), TUTORS_OWN, TUTORS_OWN
+            if len(questions) and not study:
                 question = questions[branch]
                 place, direction, options = question.item, question.direction, question.options
+            elif len(shares) and not study:
+                place = draw(shares[branch], uniform(learner.key, learner.answered, state.CHOICE))
             else:
-                if len(weights):
-                    fill_shares(world, traces, weights, least_practised, chances)
-                else:
-                    tutors.fill_chances(world, items, learner, traces, chances)
-                place = draw(chances, uniform(learner.key, learner.answered, state.CHOICE))
-                direction = options = -1
+                place = tutors_choice(world, items, learner, traces, chances)
             # An expected reward has the same mean as a drawn one, and less noise.
             wanted = terms if step < horizon else (0.0, 0.0)
             expect(world, items, learner, traces, place, direction, options, wanted, rewards)
             answer = answers[branch, min(step, horizon)]
-            ask_and_log(world, items, learner, traces, place, direction, options, answer)
+            ask_and_log(world, items, learner, traces, place, direction, options, study, answer)
+            if study:
+                if step < horizon:
+                    waiting[branch, step, NEXT_CORRECT] = waiting[branch, step, NEXT_PROBE] = False
+                continue
             for earlier in range(min(step, horizon)):
                 same_item = answers[branch, earlier].item == place
                 for reward, arrived in ((NEXT_CORRECT, same_item), (NEXT_PROBE, answer.probe)):
@@ -152,19 +179,20 @@ def _play(
                     counts[branch, reward] += 1.0
 
 
-def _drawn(policy: Listed, rows: Records, luck: Records) -> Records:
+def _drawn(policy: Listed, rows: Records, draws: Records) -> Records:
     """One of the listed questions for each of `rows`."""
     listed_rows = policy.questions["row"].copy()
     first, stop = (np.searchsorted(listed_rows, rows, side) for side in ("left", "right"))
     passed = np.append(0.0, policy.probabilities.cumsum())
-    places = np.searchsorted(passed, passed[first] + luck, "right") - 1
+    places = np.searchsorted(passed, passed[first] + draws, "right") - 1
     return policy.questions[np.minimum(places, stop - 1)]
 
 
 def play(
     topic: Topic,
+    log_rows: Records,
     origin: Branches,
-    policy: Policy | None,
+    policy: Candidate | None,
     horizon: int,
     wanted: Records,
     terms: Terms,
@@ -180,18 +208,24 @@ def play(
     waiting = np.tile(wanted, (size, horizon, 1))
     sums, counts = np.zeros((2, size, len(REWARDS)))
     scratch = np.empty(len(topic.items)), np.empty(len(EXACT))
-    no_questions, no_weights = np.empty(0, state.QUESTION), Weighted(np.empty(0))
+    no_questions, no_shares = np.empty(0, state.QUESTION), np.empty((0, 0))
 
-    def advance(first: int, stop: int, questions: Records, by: Weighted = no_weights) -> None:
+    def advance(first: int, stop: int, questions: Records, shares: Records = no_shares) -> None:
         copies = topic.world, live.items, live.learners, live.traces
-        choice = questions, by.weights, by.least_practised
-        _play(*copies, first, stop, *choice, terms, *scratch, answers, waiting, sums, counts)
+        results = answers, waiting, sums, counts
+        _play(*copies, first, stop, questions, shares, terms, *scratch, *results)
 
     if policy is None:
         advance(0, 1, logged_questions(topic, live.rows))
         advance(1, horizon, no_questions)
-    elif isinstance(policy, Weighted):
-        advance(0, horizon, no_questions, policy)
+    elif isinstance(policy, Policy):
+        for step in range(horizon):
+            seen = Observations.empty(*live.traces.shape)
+            _observe_copies(topic.world, live.learners, live.traces, seen)
+            # A copy that is done may have no item left, and what is chosen for it goes unused.
+            seen.eligible[live.learners["answered"] == live.learners["length"]] = True
+            shares = probabilities(policy, topic, log_rows[live.rows], seen)
+            advance(step, step + 1, no_questions, shares)
     elif isinstance(policy, Listed):
         advance(0, 1, _drawn(policy, live.rows, fractions(live.learners["key"], 0)))
     else:
@@ -199,8 +233,57 @@ def play(
             active = np.flatnonzero(live.learners["answered"] < live.learners["length"])
             if len(active):
                 questions = np.zeros(size, state.QUESTION)
-                luck = fractions(live.learners["key"][active], step)
-                questions[active] = _drawn(policy(live, active, answers[:, :step]), active, luck)
+                draws = fractions(live.learners["key"][active], step)
+                questions[active] = _drawn(policy(live, active, answers[:, :step]), active, draws)
                 advance(step, step + 1, questions)
     advance(horizon, horizon + int(live.learners["length"].max()), no_questions)
     return sums, counts
+
+
+def _blank_questions(topic: Topic, branches: Branches, active: Records) -> Records:
+    """The rows to choose for. Their item, format and outcome are fillers."""
+    learners, blanks = branches.learners[active], np.zeros((len(active), 1), state.ANSWER)
+    world = topic.world.view(np.recarray)[0]
+    blanks["time"][:, 0], blanks["learner_rating"][:, 0] = learners["clock"], learners["rating"]
+    blanks["probe"][:, 0] = [tutors.is_probe(world, one) for one in learners.view(np.recarray)]
+    blanks["milliseconds"], blanks["propensity"] = 5000, 1.0
+    return blanks
+
+
+def follower(
+    name: str,
+    choose: Chooser,
+    frame: pl.DataFrame,
+    tables: Tables,
+    topics: tuple[Topic, ...],
+    place: int,
+    log_rows: Records,
+) -> Follower:
+    """`choose` as a policy for the topic at `place`, whose answers are at `log_rows` of `frame`."""
+    topic, logged = topics[place], frame.with_row_index("row")
+
+    def follow(branches: Branches, active: Records, since: Records) -> Listed:
+        rows = branches.rows[active]
+        learners = frame["learner"].gather(log_rows[rows])
+        starts = pl.DataFrame({"branch": active, "learner": learners, "start": log_rows[rows]})
+        before = starts.join(logged, on="learner").filter(pl.col("row") < pl.col("start"))
+        answers = np.hstack([since[active], _blank_questions(topic, branches, active)])
+        answers["learner"] = topic.answers["learner"][rows, None]
+        after = tables.of(topic, answers.ravel())
+        after = after.with_columns(branch=active.repeat(answers.shape[1]))
+        history = pl.concat([before.select(after.columns), after]).sort("branch", "time")
+        asked = history["branch"].is_last_distinct().arg_true().to_numpy().astype(np.int64)
+        history = history.with_columns(
+            origin=pl.col("learner"), learner=pl.format("{}+{}", "learner", "branch")
+        )
+        chosen = choose(history.drop("branch"), asked).with_columns(policy=pl.lit(name))
+        choices = read_choices(chosen, topics, history.height)
+        if not np.array_equal(choices["row"].unique().sort(), asked):
+            raise InputError(f"Policy {name!r} chose for other rows than it was given. Use those.")
+        if (choices["topic"] != place).any():
+            raise InputError(f"Policy {name!r} chose an item outside {topic.name}. Stay within it.")
+        listed = listed_policy(choices, place, asked, np.ones(len(asked), bool))
+        listed.questions["row"] = active[listed.questions["row"]]
+        return listed
+
+    return follow
