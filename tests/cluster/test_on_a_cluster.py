@@ -117,7 +117,7 @@ def test_a_workers_refusal_is_the_single_machines(cluster, answers, by_date):
         command("audit", folder, "--cluster", cluster.address), capture_output=True, text=True
     )
     said = [line for line in run.stderr.splitlines() if not line.endswith("...")]
-    assert (run.returncode, run.stdout, said) == (2, "", [f"Error: {expected.value}"])
+    assert (run.returncode, run.stdout, said) == (2, "", [f"Error: {expected.value.message}"])
 
 
 def test_a_policy_that_workers_cannot_import(cluster, folder, tmp_path, monkeypatch):
