@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 import uvicorn
@@ -14,9 +15,8 @@ from starlette.requests import ClientDisconnect
 from typing_extensions import TypedDict
 
 from tutorlens.errors import InputError
-from tutorlens.mastery.rule import Rule, StoredState, tidy_name
-from tutorlens.mastery.rule_file import as_rule
-from tutorlens.mastery.state import Decision
+from tutorlens.mastery.rule import Decision, Rule, StoredState, as_rule
+from tutorlens.stored import tidy_name
 
 LARGEST_REQUEST = 256 * 1024
 MOST_ANSWERS = 1000
@@ -27,10 +27,13 @@ _CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str
 @with_config(_CHECKED)
 class Answer(TypedDict):
     item: str
-    correct: bool
+    correct: Annotated[bool | None, Field(description="Null for a card that was only studied.")]
     response_time: NotRequired[Annotated[float | None, Field(ge=0, description="In seconds.")]]
     options: NotRequired[
         Annotated[int | None, Field(ge=0, le=10_000, description="Choices shown; 0 is open.")]
+    ]
+    time: NotRequired[
+        Annotated[float | datetime | None, Field(description="When shown: seconds since 1970.")]
     ]
 
 
@@ -78,7 +81,13 @@ def _decide(rule: Rule, asking: Asking) -> dict[str, Any]:
             if asking.topic is not None and tidy_name(asking.topic) != state.topic:
                 raise _refusal("topic", f"The state is of topic {state.topic!r}.")
         given = [
-            (one["item"], one["correct"], one.get("response_time"), one.get("options"))
+            (
+                one["item"],
+                one["correct"],
+                one.get("response_time"),
+                one.get("options"),
+                one.get("time"),
+            )
             for one in answers
         ]
         state = rule.step_through(state, given)

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from tutorlens import InputError, mastery
 from tutorlens.cli import app
 from tutorlens.mastery.paper.own_model import even_runs
-from tutorlens.mastery.state import DECISIONS
+from tutorlens.mastery.rule import DECISIONS
 
 
 def play(rule, answers):

@@ -12,19 +12,19 @@ if TYPE_CHECKING:
     from tutorlens.mastery.paper.reproducing import reproduce as reproduce
     from tutorlens.mastery.paper.solving import solve as solve
     from tutorlens.mastery.rule import Rule as Rule
-    from tutorlens.mastery.rule_file import load_rule as load_rule
-    from tutorlens.mastery.state import State as State
+    from tutorlens.mastery.rule import State as State
+    from tutorlens.mastery.rule import load_rule as load_rule
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             "Rule": ".rule",
-            "State": ".state",
+            "State": ".rule",
             "apply": ".applying",
             "calibrate": ".paper.calibrating",
             "compare": ".comparison.comparing",
             "fit": ".default.fitting",
-            "load_rule": ".rule_file",
+            "load_rule": ".rule",
             "reproduce": ".paper.reproducing",
             "solve": ".paper.solving",
         },

@@ -15,10 +15,8 @@ from tutorlens.log.distributed import spread_log
 from tutorlens.log.pooling import union
 from tutorlens.log.reading import read_log
 from tutorlens.mastery.default.rule import DefaultRule
-from tutorlens.mastery.rule import Rule
-from tutorlens.mastery.rule_file import as_rule
+from tutorlens.mastery.rule import DECISIONS, Rule, as_rule
 from tutorlens.mastery.runs import NO_PRACTICE, Runs
-from tutorlens.mastery.state import DECISIONS
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
 from tutorlens.tables import write_table

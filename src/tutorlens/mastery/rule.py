@@ -1,41 +1,74 @@
-"""What every kind of rule can do. Deciding needs nothing heavier than this module imports."""
+"""What every kind of rule can do, and its file. Deciding needs no array library."""
 
 from __future__ import annotations
 
 import json
-import math
 import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-from unicodedata import normalize
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from tutorlens.errors import InputError
-from tutorlens.files import whole_file
-from tutorlens.mastery.state import Decision, State
+from tutorlens.stored import (
+    FileType,
+    Share,
+    Stored,
+    StoredFile,
+    checked_amount,
+    checked_time,
+    first_problem,
+    tidy_name,
+)
 
 if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
 
-FORMAT_VERSION = 1
 ANOTHER_FIT = (
     "state: it comes from another fit of the rule. Start again from the learner's answers, or "
     "give it as their earlier state."
 )
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
 
-Answer = tuple[str, bool, float | None, int | None]
-Share = Annotated[float, Field(ge=0, le=1)]
+Answer = tuple[str, bool | None, float | None, int | None, float | None]
+"""An item, whether it was right (None for a study card), seconds, options and time."""
+Decision = Literal["continue", "mastered", "not_yet"]
+DECISIONS: tuple[Decision, ...] = ("continue", "mastered", "not_yet")
+CONTINUE, MASTERED, NOT_YET = range(3)
 
 
-class Stored(BaseModel):
-    """A part of a rule file. An unknown key is refused, since it may be a misspelt setting."""
+@dataclass(frozen=True, slots=True)
+class State:
+    """What `Rule.start` and `Rule.step` give. `Rule.read_state` reads it back from JSON."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    kind: str
+    topic: str
+    questions: int
+    decision: Decision
+    probability: float
+    """The probability of mastery."""
+    reason: str
+    evidence: tuple[float, ...]
+    """The answers so far, summed up in the way of this kind of rule. Always finite."""
+    fit: str | None = None
+    """A digest of the rule that made it. States stored by release 0.1 have none."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "topic": self.topic,
+            "questions": self.questions,
+            "decision": self.decision,
+            "probability": self.probability,
+            "reason": self.reason,
+            "evidence": list(self.evidence),
+            "fit": self.fit,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
 
 
 class StoredState(Stored):
@@ -51,39 +84,17 @@ class StoredState(Stored):
     fit: str | None = None
 
 
-def tidy_name(name: object) -> str:
-    """An id as the log's reader spells it, so that a live answer finds its item."""
-    if type(name) is str and name.isascii() and name.isalnum():
-        return name
-    text = normalize("NFC", str(name)).replace("\xa0", " ").strip()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
-
-
-def _amount(name: str, given: Any, wanted: str) -> float | None:
-    """A plain float, since a NumPy one would spread into the state and break its JSON."""
-    if given is None:
-        return None
-    try:
-        amount = float(given)
-    except (TypeError, ValueError):
-        amount = -1
-    if amount < 0:
-        raise InputError(f"{name}: found {given!r}. Give {wanted} or None.")
-    return amount if amount < math.inf else None
-
-
-def _checked(answer: Answer) -> Answer:
-    item, correct, seconds, options = answer
-    if correct not in (True, False):
-        raise InputError(f"correct: found {correct!r}. Give True or False.")
-    seconds = _amount("seconds", seconds, "a positive time")
-    choices = _amount("options", options, "the number of choices, 0")
+def _checked(answer: Sequence[Any]) -> Answer:
+    item, correct, seconds, options, *time = answer
+    if correct not in (True, False, None):
+        raise InputError(f"correct: found {correct!r}. Give True, False, or None for study.")
+    choices = checked_amount("options", options, "the number of choices, 0")
     return (
         tidy_name(item),
-        bool(correct),
-        seconds or None,
+        None if correct is None else bool(correct),
+        checked_amount("seconds", seconds, "a positive time") or None,
         None if choices is None else int(choices),
+        checked_time(time[0]) if time else None,
     )
 
 
@@ -93,17 +104,12 @@ def digest(*parts: Stored) -> str:
     return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = ".".join(str(part) for part in problem["loc"])
-    message = problem["msg"].removeprefix("Value error, ")
-    return f"{place}: {message}" if place else message
-
-
-class Rule(Stored, ABC):
+class Rule(StoredFile, ABC):
     """A mastery rule. Its fields are the rule file; a kind fills in the abstract methods."""
 
-    format_version: Literal[1] = 1
+    noun: ClassVar[str] = "rule"
+
+    format_version: int = 1
     kind: str
 
     def start(self, topic: str | None = None, *, earlier: State | None = None) -> State:
@@ -126,25 +132,37 @@ class Rule(Stored, ABC):
         self,
         state: State,
         item: str,
-        correct: bool,
+        correct: bool | None,
         seconds: float | None = None,
         *,
         options: int | None = None,
+        time: Any = None,
     ) -> State:
         """The state after one more answer. A state that has been decided stays as it is.
 
         `seconds` is the response time; None, NaN and 0 mean that it is missing. `options` is the
-        number of choices shown (0 for an open question), where that varies for an item.
+        number of choices shown (0 for an open question), where that varies for an item. `time` is
+        when the question was shown: seconds since 1970, or a datetime. `correct` is None for a
+        card that was only studied, which is no question.
         """
-        return self.step_through(state, [(item, correct, seconds, options)])
+        return self.step_through(state, [(item, correct, seconds, options, time)])
 
-    def step_through(self, state: State, answers: Iterable[Answer]) -> State:
-        """`step` for each (item, correct, seconds, options) in turn, as far as the decision."""
+    def step_through(self, state: State, answers: Iterable[Sequence[Any]]) -> State:
+        """`step` for each (item, correct, seconds, options[, time]), as far as the decision."""
         self._check_kind(state)
         if state.fit != self._fit(state.topic) and (state.fit or not self._could_make(state)):
             raise InputError(ANOTHER_FIT)
         checked = map(_checked, answers)
         return self._steps(state, checked) if state.decision == "continue" else state
+
+    def step_each(
+        self, states: Iterable[State], answers: Iterable[Sequence[Any] | None]
+    ) -> list[State]:
+        """Step a batch of learners: for each, an answer as `step_through` takes it, or None."""
+        return [
+            self.step_through(state, [answer]) if answer and state.decision == "continue" else state
+            for state, answer in zip(states, answers, strict=True)
+        ]
 
     def read_state(self, stored: str | bytes | Mapping[str, Any] | StoredState) -> State:
         """Read back what `State.to_json` or `State.to_dict` gave."""
@@ -167,10 +185,6 @@ class Rule(Stored, ABC):
     def covers(self, topic: str) -> bool:
         """Whether the rule can decide in this topic."""
         return True
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with whole_file(path, renews="rule") as draft:
-            draft.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
     def _check_kind(self, state: State) -> None:
         if not isinstance(state, State):
@@ -205,3 +219,28 @@ class Rule(Stored, ABC):
     @abstractmethod
     def decide_runs(self, runs: Runs) -> Outcomes:
         """What `start` and `step` would give at the end of each run, for a whole log at once."""
+
+
+RULE_FILES = FileType(
+    "rule",
+    "`tutorlens mastery fit` or `mastery solve`",
+    {
+        ("default", 1): "tutorlens.mastery.default.rule:DefaultRule",
+        ("paper", 1): "tutorlens.mastery.paper.rule:PaperRule",
+    },
+)
+
+
+def load_rule(path: str | os.PathLike[str]) -> Rule:
+    """Read the file that `Rule.save`, `mastery fit` or `mastery solve` wrote."""
+    return RULE_FILES.load(path)
+
+
+def as_rule(rule: object) -> Rule:
+    """A rule from itself, from the result of `fit` or `solve`, or from its file."""
+    rule = getattr(rule, "rule", rule)
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, str | os.PathLike):
+        return load_rule(rule)
+    raise InputError(f"rule: found a {type(rule).__name__}. Give a rule, or its file's path.")

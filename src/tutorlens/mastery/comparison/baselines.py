@@ -10,10 +10,9 @@ from tutorlens.errors import InputError
 from tutorlens.mastery.cut_logs import streaks
 from tutorlens.mastery.default.batch import remembered
 from tutorlens.mastery.paper.solving import solve
-from tutorlens.mastery.rule import Rule
+from tutorlens.mastery.rule import MASTERED, Rule
 from tutorlens.mastery.runs import Runs
 from tutorlens.mastery.sheet import Flags, Floats, Ints, Sheet
-from tutorlens.mastery.state import MASTERED
 
 STREAKS = range(1, 16)
 AVERAGES = list(product((0.5, 0.6, 0.7, 0.8, 0.9, 0.95), np.arange(2, 20) / 20))

@@ -28,8 +28,7 @@ from tutorlens.mastery.comparison.switching import (
 )
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.default.stored import Standard
-from tutorlens.mastery.rule import Rule
-from tutorlens.mastery.rule_file import as_rule
+from tutorlens.mastery.rule import Rule, as_rule
 from tutorlens.mastery.runs import Runs, practice_runs
 from tutorlens.mastery.sampling import fitting_sheet
 from tutorlens.mastery.settings import USUAL_MARGIN, check_cap, require_times, standard_of

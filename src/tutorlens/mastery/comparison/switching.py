@@ -13,8 +13,7 @@ from tutorlens.mastery.comparison.scoring import Classes, figures
 from tutorlens.mastery.default.evidence import PAUSE_FACTOR, PAUSE_SECONDS
 from tutorlens.mastery.default.rule import DefaultRule
 from tutorlens.mastery.rates import Z, share_interval
-from tutorlens.mastery.rule import Rule
-from tutorlens.mastery.rule_file import as_rule
+from tutorlens.mastery.rule import Rule, as_rule
 from tutorlens.mastery.sheet import Flags, Floats, Ints, Sheet
 
 _FORMS: dict[str, tuple[int, Callable[[float], bool]]] = {

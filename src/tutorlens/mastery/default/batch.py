@@ -16,10 +16,10 @@ from tutorlens.mastery.default.evidence import (
     USUAL_CREDIT,
 )
 from tutorlens.mastery.default.stored import Item, Topic
+from tutorlens.mastery.rule import MASTERED, NOT_YET
 from tutorlens.mastery.runs import Outcomes, Runs
 from tutorlens.mastery.settings import require_times
 from tutorlens.mastery.sheet import Floats, Sheet, sigmoid
-from tutorlens.mastery.state import MASTERED, NOT_YET
 
 if TYPE_CHECKING:
     from tutorlens.mastery.default.rule import DefaultRule

@@ -20,8 +20,7 @@ from tutorlens.mastery.default.evidence import (
     probability_of,
 )
 from tutorlens.mastery.default.stored import LONGEST_CAP, Asked, Item, Standard, Topic
-from tutorlens.mastery.rule import ANOTHER_FIT, Answer, Rule, digest
-from tutorlens.mastery.state import Decision, State
+from tutorlens.mastery.rule import ANOTHER_FIT, Answer, Decision, Rule, State, digest
 
 if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
@@ -122,7 +121,9 @@ class DefaultRule(Rule):
 
         decision: Decision = "continue"
         why, repeated = "not yet enough to decide", False
-        for name, correct, seconds, options in answers:
+        for name, correct, seconds, options, _ in answers:
+            if correct is None:
+                continue
             if topic.repeat_gain or topic.repeat_saving:
                 repeated = (item_mark := _mark(name)) in met
                 if not repeated:

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from tutorlens.mastery.rule import Share, Stored
+from tutorlens.stored import Share, Stored
 
 LONGEST_CAP = 200
 

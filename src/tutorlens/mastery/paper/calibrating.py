@@ -16,8 +16,8 @@ from tutorlens.mastery.paper.curves import Floats
 from tutorlens.mastery.paper.model import Belief
 from tutorlens.mastery.paper.rule import NEEDS_TIMES, PaperRule
 from tutorlens.mastery.paper.solving import Solution, solve
+from tutorlens.mastery.rule import MASTERED
 from tutorlens.mastery.runs import Runs, practice_runs
-from tutorlens.mastery.state import MASTERED
 from tutorlens.results import Result
 
 _FEWEST_MASTERS = 10

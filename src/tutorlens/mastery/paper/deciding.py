@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tutorlens.mastery.paper.model import chance_of_mastery, speed_credit
-from tutorlens.mastery.state import CONTINUE, MASTERED, NOT_YET
+from tutorlens.mastery.rule import CONTINUE, MASTERED, NOT_YET
 
 
 class Terms(NamedTuple):

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from tutorlens.mastery.paper.curves import Floats
 from tutorlens.mastery.paper.rule import PaperRule
+from tutorlens.mastery.rule import CONTINUE, MASTERED
 from tutorlens.mastery.runs import Runs
-from tutorlens.mastery.state import CONTINUE, MASTERED
 
 _MOST_QUESTIONS = 100
 

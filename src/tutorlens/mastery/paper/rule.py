@@ -12,8 +12,8 @@ from pydantic import Field, field_validator
 from tutorlens.errors import InputError
 from tutorlens.mastery.paper.deciding import Evidence, Terms, add_answer, judge, probability, tally
 from tutorlens.mastery.paper.settings import LARGEST, LARGEST_DISCOUNT, SMALLEST
-from tutorlens.mastery.rule import Answer, Rule, Share, Stored, digest
-from tutorlens.mastery.state import CONTINUE, DECISIONS, MASTERED, State
+from tutorlens.mastery.rule import CONTINUE, DECISIONS, MASTERED, Answer, Rule, State, digest
+from tutorlens.stored import Share, Stored
 
 if TYPE_CHECKING:
     from tutorlens.mastery.runs import Outcomes, Runs
@@ -86,15 +86,13 @@ class PaperRule(Rule):
         return self._state("all" if topic is None else str(topic), 0, evidence)
 
     def _steps(self, state: State, answers: Iterable[Answer]) -> State:
-        for answer in answers:
-            state = self._step(state, *answer)
+        for _, correct, seconds, _, _ in answers:
+            state = state if correct is None else self._step(state, correct, seconds)
             if state.decision != "continue":
                 break
         return state
 
-    def _step(
-        self, state: State, item: str, correct: bool, seconds: float | None, options: int | None
-    ) -> State:
+    def _step(self, state: State, correct: bool, seconds: float | None) -> State:
         evidence = add_answer(
             self._terms,
             state.evidence,  # type: ignore[arg-type]

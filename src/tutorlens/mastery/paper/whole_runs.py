@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tutorlens.mastery.paper.compiled import kernel
 from tutorlens.mastery.paper.deciding import Terms, add_answer, judge, probability, tally
+from tutorlens.mastery.rule import CONTINUE
 from tutorlens.mastery.runs import Outcomes
-from tutorlens.mastery.state import CONTINUE
 
 
 def decide_all(
