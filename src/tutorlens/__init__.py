@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from tutorlens.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from tutorlens import experiment as experiment
     from tutorlens import mastery as mastery
     from tutorlens import model as model
     from tutorlens.auditing.pipeline import audit as audit
@@ -27,6 +28,7 @@ else:
             "audit": ".auditing.pipeline",
             "check": ".checking",
             "demo": ".demonstration",
+            "experiment": ".experiment",
             "load_model": ".model.learner_model",
             "mastery": ".mastery",
             "model": ".model",

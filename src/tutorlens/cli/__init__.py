@@ -7,7 +7,17 @@ import sys
 
 import typer
 
-from tutorlens.cli import audit, check, demo, mastery_default, mastery_paper, model, serve, simulate
+from tutorlens.cli import (
+    audit,
+    check,
+    demo,
+    experiment,
+    mastery_default,
+    mastery_paper,
+    model,
+    serve,
+    simulate,
+)
 from tutorlens.errors import InputError
 
 
@@ -31,6 +41,9 @@ app.add_typer(_mastery, name="mastery")
 _model = _group("Fit the model of a learner, and predict with it.")
 _model.add_typer(model.app)
 app.add_typer(_model, name="model")
+_experiment = _group("Plan an A/B test, and read its result.")
+_experiment.add_typer(experiment.app)
+app.add_typer(_experiment, name="experiment")
 
 
 def main() -> None:

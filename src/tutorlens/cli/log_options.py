@@ -74,21 +74,21 @@ def _source(
     sheet: Annotated[str | None, _choice("NAME", "The sheet to read in a workbook.")] = None,
 ) -> LogSource:
     options = {name: value for name, value in locals().items() if name not in ("log", "column")}
-    options["columns"] = {ours: yours[-1] for ours, yours in _pairs("--column", column).items()}
+    options["columns"] = {ours: yours[-1] for ours, yours in pairs("--column", column).items()}
     for name in ("where", "test", "study"):
-        options[name] = _pairs(f"--{name}", options[name])
+        options[name] = pairs(f"--{name}", options[name])
     return LogSource(tuple(log), options)
 
 
-def _pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
-    pairs: dict[str, list[str]] = {}
+def pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not (name and equals):
             example = "learner=user_id" if option == "--column" else "phase=posttest"
             raise InputError(f"{option} {text} needs a name and a value: {option} {example}")
-        pairs.setdefault(name.strip(), []).append(value)
-    return pairs
+        found.setdefault(name.strip(), []).append(value)
+    return found
 
 
 def reads_log(command: Callable[..., None]) -> Callable[..., None]:
