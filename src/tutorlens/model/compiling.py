@@ -1,6 +1,10 @@
 """The model's equations, made callable from compiled code."""
 
+import inspect
+from collections.abc import Callable
 from types import FunctionType
+from typing import Any
+from zlib import crc32
 
 from numba.extending import register_jitable
 
@@ -11,9 +15,21 @@ from tutorlens.model import equations
 # because these loops allocate nothing and take a view of a record for each (row, item) pair.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "arcp", "afn", "nsz"}, "_nrt": False}
 
-model_kernel = kernel(**_OPTIONS)
+_EDITION = crc32(inspect.getsource(equations).encode())
+
+
+def _kernel(**options: Any) -> Callable[[Any], Any]:
+    def compile_(function: Any) -> Any:
+        # Numba's cache watches only a kernel's own file, and is named after the kernel.
+        function.__qualname__ += f"_{_EDITION:x}"
+        return kernel(function, **options)
+
+    return compile_
+
+
+model_kernel = _kernel(**_OPTIONS)
 """For a loop that calls the equations, and is given every array that it writes."""
-summing_kernel = kernel(**_OPTIONS | {"fastmath": True})
+summing_kernel = _kernel(**_OPTIONS | {"fastmath": True})
 """The same for a loop over finite numbers whose sums may be taken in any order."""
 model_helper = register_jitable(forceinline=True, **_OPTIONS)
 summing_helper = register_jitable(forceinline=True, **_OPTIONS | {"fastmath": True})

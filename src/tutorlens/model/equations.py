@@ -20,7 +20,7 @@ Path = tuple[Numbers, Numbers, Numbers, Numbers]
 LEVELS = ("learner", "topic", "concept", "item")
 LEARNER, TOPIC, CONCEPT, ITEM = range(4)
 
-STRENGTHS = ("seen", "practice", "spacing", "missed", "streak", "studied")
+STRENGTHS = ("seen", "practice", "spacing", "missed", "streak", "studied", "drill")
 FADES = ("kept", "minutes", "half_hour", "day", "weeks")
 ECHOES = ("just_asked", "seconds", "few_questions")
 _STRENGTH_COUNT, _FADE_COUNT, _ECHO_COUNT = len(STRENGTHS), len(FADES), len(ECHOES)
@@ -114,6 +114,8 @@ def strengths(record: Numbers) -> tuple[float, ...]:
         1.0 if record[LAST] < 0 else 0.0,
         log1p(record[STREAK]),
         log1p(record[SHOWN] - record[RIGHT] - record[WRONG]),
+        # Nearly straight for ten showings, so that the log can say how fast returns diminish.
+        5 * (record[SHOWN] - 1) / (record[SHOWN] + 19),
     )
 
 
@@ -237,7 +239,7 @@ def remember(record: Numbers, correct: float, now: float, step: float) -> None:
 
 
 def lay_traces(record: Numbers, weights: Numbers, level: int) -> None:
-    seen, practice, spacing, missed, streak, studied = strengths(record)
+    seen, practice, spacing, missed, streak, studied, drill = strengths(record)
     for fade in range(_FADE_COUNT):
         at = MEMORY + (level - 1) * _STRENGTH_COUNT * _FADE_COUNT + fade
         record[TRACES + fade] = (
@@ -247,6 +249,7 @@ def lay_traces(record: Numbers, weights: Numbers, level: int) -> None:
             + missed * weights[at + 3 * _FADE_COUNT]
             + streak * weights[at + 4 * _FADE_COUNT]
             + studied * weights[at + 5 * _FADE_COUNT]
+            + drill * weights[at + 6 * _FADE_COUNT]
         )
 
 
