@@ -77,6 +77,7 @@ def test_a_users_column_decides_and_is_never_its_own_covariate():
     assert first.outcome == "grade"
     assert first.difference == pytest.approx(grades[1::2].mean() - grades[::2].mean())
     assert first.high - first.low > 1
+    assert analyse(log, outcome="grade", lower_is_better=True).decision.action == "do not ship"
 
 
 def test_classes_are_found_and_widen_the_interval():

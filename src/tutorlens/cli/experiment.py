@@ -58,6 +58,9 @@ def analyse(
             metavar="NAME", help="A column of numbers to decide by, in place of the test."
         ),
     ] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="For an --outcome such as errors or time.")
+    ] = False,
     share: Annotated[
         list[str] | None,
         typer.Option(metavar="ARM=NUMBER", help="Each arm's share of an uneven split. Repeatable."),
@@ -83,6 +86,7 @@ def analyse(
             control=control,
             unit=unit,
             outcome=outcome,
+            lower_is_better=lower_is_better,
             shares=shares,
             same_within=same_within,
             seed=seed,

@@ -46,6 +46,7 @@ def analyse(
     control: str | None = None,
     unit: str | None = None,
     outcome: str | None = None,
+    lower_is_better: bool = False,
     shares: Mapping[str, float] | None = None,
     same_within: float | None = None,
     reading: Mapping[str, Any] | None = None,
@@ -61,6 +62,7 @@ def analyse(
         unit: The column that was assigned, such as a class, or `"learner"`. By default it is found.
         outcome: What decides: a column of numbers, or one of the outcomes. By default the test, or
             else the probes.
+        lower_is_better: For a column such as errors or time.
         shares: Each arm's share of the learners, where the split was meant to be uneven.
         same_within: The largest difference in that outcome that does not matter.
         reading: Keywords of `read_log`, for a log that has not been read yet.
@@ -78,9 +80,11 @@ def analyse(
     if shares and not set(arms) <= set(shares):
         raise InputError(f"Give a share for each of the arms: {listed(arms)}.")
     own = None if outcome is None else own_outcome(log, rows, outcome)
+    if lower_is_better and own is None:
+        raise InputError("--lower-is-better is for a column of your own, named by --outcome.")
     learners = learners.filter(pl.col("arm").is_in(arms))
     learners = learners if own is None else beside(learners, own)
-    outcomes = _outcomes(learners, outcome)
+    outcomes = _outcomes(learners, outcome, lower_is_better)
     lead = outcomes[0] if outcome or outcomes[0].name in LEARNING else None
 
     further = {name: cells for name, cells in log.extra.to_dict().items() if name != outcome}
@@ -114,6 +118,7 @@ def analyse(
             "control": control,
             "unit": unit,
             "outcome": outcome,
+            "lower_is_better": lower_is_better,
             "shares": shares,
             "same_within": same_within,
             "seed": seed,
@@ -206,7 +211,7 @@ def _arms(
     return [control, *(arm for arm in arms if arm != control)], notes
 
 
-def _outcomes(learners: pl.DataFrame, asked: str | None) -> list[Outcome]:
+def _outcomes(learners: pl.DataFrame, asked: str | None, lower_is_better: bool) -> list[Outcome]:
     """Those that the log has, with the one that decides first."""
     known = [one for one in OUTCOMES.values() if learners[one.name].count()]
     if learners["test"].count() and asked != "probes":
@@ -218,7 +223,11 @@ def _outcomes(learners: pl.DataFrame, asked: str | None) -> list[Outcome]:
             "Practice accuracy cannot decide, since a tutor raises it by asking easier questions. "
             "It is shown without --outcome."
         )
-    lead = Outcome(_OWN, asked, "plain") if _OWN in learners.columns else OUTCOMES[asked]
+    lead = (
+        Outcome(_OWN, asked, "plain", lower_is_better)
+        if _OWN in learners.columns
+        else OUTCOMES[asked]
+    )
     if not learners[lead.name].count():
         raise InputError(f"The outcome {quoted(asked)} has no value after the split.")
     return [lead, *(one for one in known if one.name != asked)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -59,7 +60,8 @@ def decide(
             said = (_finding(effect, outcome), *_costs(beside(effect, "minutes"), outcome))
             if sum(one.verdict == better for one in ranked) > 1:
                 said += ("Another arm also beats the control, and may be as good as this one.",)
-            return Decision("ship", f"Ship {effect.arm}", said, effect.arm)
+            aim = f", for a {better} {outcome.label}" * (outcome.unit == "plain")
+            return Decision("ship", f"Ship {effect.arm}{aim}", said, effect.arm)
     for effect in ranked:
         saving = beside(effect, "minutes") or beside(effect, "questions")
         no_worse = _least_gain(effect, sign, "dropout" in failed) >= -effect.same_within
@@ -80,6 +82,7 @@ def decide(
         name = ranked[0].arm if len(ranked) == 1 else "any arm"
         how = "worse" if all(one.verdict == worse for one in ranked) else "no better"
         headline = f"Do not ship {name}: it does {how} than {trial.arms[0]}"
+        headline += f", if a {better} {outcome.label} is the aim" * (outcome.unit == "plain")
         said = (_finding(ranked[0], outcome), *_costs(beside(ranked[0], "minutes"), outcome))
         return Decision("do not ship", headline, said)
     best = still_open[0]
@@ -92,7 +95,10 @@ def decide(
         advice = "More learners will not settle that. Test those who left, or a random few of them."
         headline = "Do not ship yet: uneven dropout could explain the difference"
         return Decision("do not ship", headline, (*said, advice))
-    return _keep_going(trial, outcome, best, said)
+    going = _keep_going(trial, outcome, best, said)
+    if "items" in failed:
+        return replace(going, sentences=(*going.sentences, "From now on, give all the same test."))
+    return going
 
 
 def _least_gain(effect: Effect, sign: int, bounded: bool) -> float:

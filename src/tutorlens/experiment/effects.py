@@ -12,15 +12,14 @@ from tutorlens.stats.regression import Estimate, holm
 ALPHA = 0.05
 # These are the audit's, so that a verdict means the same in both.
 FEWEST_FOR_VERDICT, _FEWEST_IN_EACH = 30, 10
-_SAME_POINTS, _SAME_DEVIATIONS = 0.01, 0.02
+_SAME_POINTS, _SAME_DEVIATIONS, _SAME_SHARE = 0.01, 0.02, 0.02
 
 
 def effects_on(trial: Trial, outcome: Outcome, same_within: float | None = None) -> list[Effect]:
     plain = trial.compare(outcome.name)
     adjusted = trial.compare(outcome.name, adjusted=True)
     if same_within is None:
-        in_points = outcome.unit == "points"
-        same_within = _SAME_POINTS if in_points else _SAME_DEVIATIONS * plain.deviation
+        same_within = _negligible(outcome, plain)
     places = range(1, len(trial.arms))
     estimates = [_estimate(adjusted, place, outcome) for place in places]
     corrected = holm([one.p_value if one else 1.0 for one in estimates])
@@ -64,6 +63,14 @@ def effects_on(trial: Trial, outcome: Outcome, same_within: float | None = None)
             )
         )
     return effects
+
+
+def _negligible(outcome: Outcome, comparison: Comparison) -> float:
+    if outcome.unit == "points":
+        return _SAME_POINTS
+    if outcome.unit == "plain":
+        return _SAME_DEVIATIONS * comparison.deviation
+    return _SAME_SHARE * float(np.nanmean(comparison.means))
 
 
 def _estimate(comparison: Comparison, arm: int, outcome: Outcome) -> Estimate | None:
