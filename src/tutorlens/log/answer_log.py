@@ -49,6 +49,7 @@ class AnswerLog:
     - `response_time` (Float64): seconds, positive; null where it is missing or absurd.
     - `options` (Int16; 0 is an open question) and `probe` (Boolean); never null.
     - `direction`, `concept`, `arm` (Enum), `propensity` (Float64); any may be null.
+    - `answer` (Enum): what the learner chose or typed; may be null.
     - `learner_rating`, `item_rating` (Float64): the tutor's own ratings; either may be null.
     - `copy` (Boolean): true on the second and later rows of one answer that counts in several
       topics.

@@ -190,7 +190,7 @@ def plan_for(
                 found = list(dict.fromkeys(candidates(ours, named) + found))
             if len(found) == 1:
                 recipes[ours] = Recipe("column", (found[0],))
-            elif found and not ours.endswith("_rating"):
+            elif found and not ours.endswith(("_rating", "answer")):
                 rivals[ours] = found
     chosen = {ours: recipe for ours, recipe in recipes.items() if recipe}
     if rivals or not chosen.keys() >= set(NEEDED):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -34,8 +34,8 @@ USUAL_RESPONSE = (0.05, 300.0)
 NO_TOPIC = "(no topic)"
 OTHER_UNIT = "@other unit"
 _FEWEST_TO_SHOW_A_UNIT = 20
-_ASIDE = ("session", "topic_name", "answer_id", "parent")
-"""These only help with the reading, so their columns are kept as any other is."""
+_ASIDE = ("session", "topic_name", "answer_id", "parent", "answer")
+"""These are not kept whole under our names, so their columns are kept as any other is."""
 
 
 FILE, PLACE = "@file number", "@row number"
@@ -150,7 +150,9 @@ def parse_rows(
 
 
 def _refuse_long_cells(batch: Batch) -> None:
-    for column in columns_needed(batch.plan, batch.options):
+    # An essay is no reason to refuse a log.
+    recipes = {ours: one for ours, one in batch.plan.recipes.items() if ours != "answer"}
+    for column in columns_needed(replace(batch.plan, recipes=recipes), batch.options):
         if batch.cells.schema[column] == pl.String:
             with batch.reading(Recipe("column", (column,))) as cells:
                 refuse(
@@ -308,6 +310,7 @@ def _parse_the_rest(batch: Batch) -> None:
 
     for ours in ("direction", "concept", "arm"):
         batch.parse_distinct(ours, batch.label)
+    batch.parse_distinct("answer", lambda cells: values.answer(cells, plan.layout.empty))
     batch.parse_distinct("options", values.option_count)
     batch.parse_distinct("probe", values.probe)
     batch.parse("propensity", lambda cells: values.propensity(cells, options.decimal))

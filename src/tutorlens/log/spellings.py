@@ -41,6 +41,7 @@ OTHERS = {
         "duration elapsed elapsedtime timetaken timespent timeontask",
     ),
     "options": _ranks("noptions numoptions optioncount numberofoptions numchoices numberofchoices"),
+    "answer": _ranks("givenanswer answergiven useranswer studentanswer givenresponse answertext"),
     "role": _ranks(),
     "probe": _ranks("isprobe"),
     "propensity": _ranks("pscore propensityscore actionprobability"),

@@ -25,6 +25,7 @@ from tutorlens.log.options import ReadOptions, option
 ROLE = pl.Enum(ROLES)
 TEST_WORDS = r"^(pre|post|final|delayed|retention)?[\W_]*(test|exam|assessment)\W*\d*$"
 STUDY_WORDS = r"^(study|studying|presentation)[\W_]*(trial|phase)?$"
+_LONGEST_ANSWER = 200
 _NO_LEARNER = ("NA", "NaN", "nan", "NULL", "null", "None")
 _MOST_OPTIONS = 1_000
 
@@ -40,6 +41,13 @@ def label(
         )
     cells.refuse(text.str.contains(ROUNDED), LOST_DIGITS)
     text = blanked(text, text.is_in([empty or "", *(_NO_LEARNER if learner else ())]))
+    return cells.spread(text.cast(pl.Categorical))
+
+
+def answer(cells: Coded, empty: str | None) -> pl.Series:
+    """What the learner gave, as text. One too long to be given twice alike is left out."""
+    text = names(cells.values)
+    text = blanked(text, (text == (empty or "")) | (text.str.len_chars() > _LONGEST_ANSWER))
     return cells.spread(text.cast(pl.Categorical))
 
 
