@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tutorlens.checking import check as check
     from tutorlens.demonstration import demo as demo
     from tutorlens.errors import InputError as InputError
+    from tutorlens.items.pipeline import content as content
     from tutorlens.log.answer_log import AnswerLog as AnswerLog
     from tutorlens.log.reading import read_log as read_log
     from tutorlens.model.learner_model import load_model as load_model
@@ -27,6 +28,7 @@ else:
             "InputError": ".errors",
             "audit": ".auditing.pipeline",
             "check": ".checking",
+            "content": ".items.pipeline",
             "demo": ".demonstration",
             "experiment": ".experiment",
             "load_model": ".model.learner_model",

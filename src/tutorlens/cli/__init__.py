@@ -10,6 +10,7 @@ import typer
 from tutorlens.cli import (
     audit,
     check,
+    content,
     demo,
     experiment,
     mastery_default,
@@ -32,7 +33,7 @@ def _group(purpose: str) -> typer.Typer:
 
 
 app = _group("Audit an adaptive tutor's choices and decide mastery, from its answer log.")
-for _commands in (demo, check, audit, simulate, serve):
+for _commands in (demo, check, audit, content, simulate, serve):
     app.add_typer(_commands.app)
 _mastery = _group("Decide when a learner has answered enough.")
 for _commands in (mastery_default, mastery_paper):

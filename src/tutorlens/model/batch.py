@@ -181,7 +181,7 @@ class Replay:
             np.empty((len(rows) * time_terms, len(eq.TIME_TERMS)), np.float32),
         )
         prior_mean = (rows.covariates[:, : len(model.covariates)] * model.covariates).sum(axis=1)
-        kernels.walk(rows.starts, model.arrays, self._rows, prior_mean, self._blanks(), *outputs)
+        kernels.walk(rows.starts, model.arrays, self.columns, prior_mean, self.blanks(), *outputs)
         return outputs
 
     def states(self, rows: Places, candidates: ArrayLike) -> Iterator[tuple[slice, Learners]]:
@@ -198,7 +198,7 @@ class Replay:
         candidates = np.broadcast_to(candidates, (len(rows), width))
         topic_rows = sequences.rows_beside(rows[0])
         concepts = min(width, self._concepts(rows[0]))
-        records, cursor = self._blanks(), np.zeros(2, np.int64)
+        records, cursor = self.blanks(), np.zeros(2, np.int64)
         slot_of_node = np.zeros(len(records), np.int32)
         size = max(_PAIRS_OF_A_BATCH // width, 1)
         for begin in range(0, len(rows), size):
@@ -217,7 +217,7 @@ class Replay:
                 cursor,
                 sequences.learner,
                 model.arrays,
-                self._rows,
+                self.columns,
                 self._learners,
                 records,
                 slot_of_node,
@@ -237,12 +237,12 @@ class Replay:
         return learners
 
     @cached_property
-    def _rows(self) -> kernels.Rows:
+    def columns(self) -> kernels.Rows:
         rows = self.sequences
         columns = rows.item, rows.time, rows.lucky, self.shift, rows.correct, rows.log_seconds
         return (*columns, rows.closes)
 
-    def _blanks(self) -> Floats:
+    def blanks(self) -> Floats:
         return np.zeros((len(self.model.traits) + 1, eq.FIELDS))
 
 

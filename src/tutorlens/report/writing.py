@@ -33,7 +33,7 @@ def write_report(result: Result, folder: str | os.PathLike[str], *, log: Any = N
     other file is: where one has a name that the report needs, the report becomes `audit-2.html`.
 
     Args:
-        result: What `audit`, `mastery.compare`, `mastery.fit` or `experiment.analyse` returned.
+        result: What `audit`, `content`, `mastery.fit` or another command with a report returned.
         folder: It is made if need be.
         log: The log that gave the result. It adds the exploratory tables and figures, the column
             mapping and the checksum.
