@@ -20,7 +20,12 @@ class InputError(ValueError):
         return with_keywords(self.message)
 
 
-_PLURALS = {"column": "columns", "policy": "policies", "reward": "rewards"}
+_PLURALS = {
+    "column": "columns",
+    "covariate": "covariates",
+    "policy": "policies",
+    "reward": "rewards",
+}
 _SWITCHES = "median|practice|quick|no-[a-z]+"
 # The words that follow a flag in a sentence about it. Any other word is its value.
 _PROSE = (

@@ -85,7 +85,9 @@ def test_a_row_and_those_after_it_never_reach_its_features(frame, shape):
 
         def watching(histories):
             for at in np.flatnonzero(histories.row == cut):
-                seen[histories.topic] = np.c_[histories._features[at], histories.success[at]]
+                seen[histories.topic] = np.c_[
+                    histories.learners.describe(0, 0)[1][at], histories.success[at]
+                ]
             return histories.eligible / histories.eligible.sum(axis=1, keepdims=True)
 
         audit(shape(log), policies=watching)

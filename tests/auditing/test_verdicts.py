@@ -109,8 +109,7 @@ def test_few_learners_give_ranges_but_no_verdict(frame):
 def test_rarely_answered_items_get_the_advice_to_audit_templates(frame):
     variant = pl.Series(np.random.default_rng(0).integers(0, 150, len(frame))).cast(str)
     result = tutorlens.audit(frame.with_columns(item=pl.col("item") + variant), rewards="correct")
-    assert {finding["verdict"] for finding in result.findings} == {"unknown"}
-    assert "templates" in result.findings[-1]["reason"]
+    assert "templates" in " ".join(result.notes)
 
 
 def test_topics_pool_by_their_rows_and_top_keeps_the_largest():

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import tutorlens
-from tutorlens.learners.timeline import timelines
-from tutorlens.policies.rewards import Aftermath, reward_of
+from tutorlens.model.sequences import Sequences
+from tutorlens.policies.rewards import RewardInputs, reward_of
 
 NAN = np.nan
 LOG = pl.DataFrame(
@@ -38,6 +38,6 @@ LOG = pl.DataFrame(
 )
 def test_reward(name, expected):
     log = tutorlens.read_log(LOG)
-    (line,) = timelines(log, {log.names("topic")[0]: ["a", "b"]}).values()
-    observed = reward_of(name, {"stars"}).observe(Aftermath(log, line, line.time.max(), 20))
+    line = Sequences.of(log)
+    observed = reward_of(name, {"stars"}).observe(RewardInputs(log, line, line.time.max(), 20))
     assert observed == pytest.approx(np.array(expected, float), nan_ok=True)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -13,7 +14,7 @@ def with_verdicts(result, verdicts, otherwise="unknown"):
         own = verdicts if finding["policy"] == "uniform" else {}
         return {**finding, "verdict": own.get(finding["reward"], otherwise)}
 
-    return replace(result, findings=tuple(judged(one) for one in result.findings))
+    return replace(result, findings=tuple(judged(one) for one in result.findings), sweep=())
 
 
 def test_only_a_fair_measure_of_learning_recommends_a_policy(result):
@@ -28,6 +29,19 @@ def test_only_a_fair_measure_of_learning_recommends_a_policy(result):
         advice = advise(with_verdicts(result, verdicts))
         assert advice.recommended == ("uniform" if teaches else None), verdicts
         assert ("Avoid" in " ".join(advice.do)) == ("lower" in (gain, probe)), verdicts
+
+
+def test_a_target_from_the_sweep_is_recommended_with_its_size_delay_and_range(result):
+    advice = advise(replace(with_verdicts(result, {}), sweep=result.sweep))
+    assert advice.recommended == "target:0.5"
+    assert re.search(
+        r"\d+% more a question than today \(\d+% to \d+%\).* 1 day later", advice.do[1]
+    )
+
+
+def test_the_first_screen_says_what_is_assumed(result):
+    assert "teachers picking questions. If so, the true" in " ".join(advise(result).sure)
+    assert "teachers picking" in " ".join(repr(result).split())
 
 
 def test_a_recommendation_names_its_price(result):

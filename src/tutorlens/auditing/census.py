@@ -10,6 +10,8 @@ import polars as pl
 
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.shards import keep_rows
+from tutorlens.model.catalogue import Catalogue
+from tutorlens.model.sequences import catalogue_from
 from tutorlens.stats.sampling import fractions
 
 SAMPLE_ROWS = 3_500_000
@@ -37,6 +39,14 @@ class Census:
     @cached_property
     def item_names(self) -> dict[str, list[str]]:
         return {topic: part["item"].to_list() for topic, part in self.by_topic.items()}
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return catalogue_from(self.items)
+
+    @cached_property
+    def practice(self) -> int:
+        return int(self.items["practice"].sum())
 
     def sampled_shares(self, most_rows: int) -> dict[str, float]:
         """The share of each topic's learners to fit on. Only the largest topics give any up."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tutorlens.auditing.ranges import lift_ranges
+from tutorlens.auditing.result import Finding
 from tutorlens.auditing.sentences import finding_sentence
 from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.sums import interval, quotient
@@ -21,8 +22,8 @@ _NO_RANGE = "Too few rows have a value for this reward to give a range."
 
 
 def findings_of(
-    tally: Tally, plan: Plan, doubts: Mapping[str, str], split: str | None = None
-) -> Iterator[Record]:
+    topic: str | None, tally: Tally, plan: Plan, doubts: Mapping[str, str], split: str | None = None
+) -> Iterator[Finding]:
     """For every policy of the plan. `doubts` says why a reward can have no verdict."""
     settings, learners = plan.settings, len(tally.learners[split].hashes)
     for reward in plan.rewards:
@@ -39,13 +40,7 @@ def findings_of(
                 float(ranges.unsupported[place]),
                 float(ranges.model_error[place]),
             )
-            ends = np.array(
-                [
-                    ranges.lift[place],
-                    ranges.sampling_low[place] - share * allowed,
-                    ranges.sampling_high[place] + share * allowed,
-                ]
-            )
+            ends = np.array([ranges.lift[place], ranges.low[place], ranges.high[place]])
             doubt = doubts.get(reward.name)
             if not np.isfinite(ends).all():
                 doubt, ends = _NO_RANGE, _no_information(reward, ends[0], ranges.deviation)
@@ -59,7 +54,7 @@ def findings_of(
                 lift=lift,
                 low=low,
                 high=high,
-                widening=share * allowed,
+                widening=float(np.nan_to_num(ranges.widening[place])),
                 margin=margin,
                 learners=learners,
                 effective_learners=float(ranges.effective_learners[place]),
@@ -70,7 +65,7 @@ def findings_of(
                 horizon=settings.horizon,
                 doubt=doubt,
             )
-            finding = {
+            finding: Record = {
                 "policy": policy.name,
                 "reward": reward.name,
                 "deployed": ranges.deployed,
@@ -90,7 +85,8 @@ def findings_of(
                 "return_rate": float(np.clip(ranges.rate[place], 0, 1)) if reward.ratio else None,
                 "deployed_return_rate": ranges.deployed_rate if reward.ratio else None,
             }
-            yield finding | {"sentence": finding_sentence(finding, policy, reward)}
+            sentence = finding_sentence(finding, policy, reward, settings.delay)
+            yield Finding(topic=topic, sentence=sentence, **finding)
 
 
 def _no_information(reward: Reward, lift: float, deviation: float) -> np.ndarray:

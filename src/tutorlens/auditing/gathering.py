@@ -10,9 +10,9 @@ import polars as pl
 from tutorlens.auditing.estimators import estimates
 from tutorlens.auditing.findings import Record, arm_results, findings_of
 from tutorlens.auditing.horizon import horizon_table
-from tutorlens.auditing.result import AuditResult
-from tutorlens.auditing.sentences import caveats, disagreements, topic_remarks
-from tutorlens.auditing.settings import SWEEP, Plan
+from tutorlens.auditing.result import AuditResult, SplitFinding, SweepFinding
+from tutorlens.auditing.sentences import assumption, caveats, disagreements, topic_remarks
+from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.tally import Tally
 from tutorlens.log.answer_log import Origin
 
@@ -25,7 +25,7 @@ _TABLES = ("topics", "skipped", "findings", "estimates", "splits", "sweep", "arm
 class Gathering:
     def __init__(self, plan: Plan, *, choices: bool) -> None:
         self._plan = plan
-        self._tables: dict[str, list[Record]] = {name: [] for name in _TABLES}
+        self._tables: dict[str, list[Any]] = {name: [] for name in _TABLES}
         self._pooled = Tally()
         self._doubtful_rows = Counter[str]()
         self._doubts: dict[str, str] = {}
@@ -72,6 +72,7 @@ class Gathering:
             settings=settings,
             rewards={one.name: {"label": one.label, "unit": one.unit} for one in plan.rewards},
             disagreements=tuple(disagreements(pooled, plan)),
+            assumption=assumption(plan, topics),
             notes=tuple(notes),
             reading_notes=tuple(reading_notes),
             origin=origin,
@@ -92,30 +93,31 @@ class Gathering:
     def _record(self, topic: str | None, tally: Tally, doubts: Mapping[str, str]) -> None:
         plan = self._plan
         names = [policy.name for policy in plan.policies]
-        findings = list(findings_of(tally, plan, doubts))
-        records = {
+        findings = list(findings_of(topic, tally, plan, doubts))
+        horizons = horizon_table(tally.horizons, tally.path_weights, names)
+        records: dict[str, list[Any]] = {
             "findings": findings,
-            "estimates": estimates(tally.estimators, names),
+            "estimates": [{"topic": topic} | one for one in estimates(tally.estimators, names)],
             "splits": [
-                {"by": plan.settings.by, "group": split} | finding
+                SplitFinding(by=str(plan.settings.by), group=split, **finding)
                 for split in sorted(split for split in tally.learners if split is not None)
-                for finding in findings_of(tally, plan, doubts, split)
+                for finding in findings_of(topic, tally, plan, doubts, split)
             ],
-            "horizons": horizon_table(tally.horizons, tally.path_weights, names),
+            "horizons": [{"topic": topic} | one for one in horizons],
         }
         records = {
             name: [one for one in table if one["policy"] in plan.asked]
             for name, table in records.items()
         }
-        records["arms"] = list(arm_results(tally))
+        records["arms"] = [{"topic": topic} | one for one in arm_results(tally)]
         records["sweep"] = [
-            {"target": float(finding["policy"].removeprefix("target:"))} | finding
+            SweepFinding(target=float(policy.removeprefix("target:")), **finding)
+            for policy in plan.swept
             for finding in findings
-            if plan.settings.sweep and finding["policy"] in SWEEP
+            if finding.policy == policy
         ]
-        records["sweep"].sort(key=lambda finding: finding["target"])
         for name, table in records.items():
-            self._tables[name] += [{"topic": topic} | record for record in table]
+            self._tables[name] += table
 
     def _choice_table(self) -> pl.DataFrame:
         if not self._pooled.choices:

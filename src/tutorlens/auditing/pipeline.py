@@ -1,5 +1,6 @@
 """The audit: count the log, fit on a sample, score every shard, add the sums, draw findings."""
 
+import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -45,6 +46,8 @@ def audit(
     action: str | Sequence[str] = "item",
     sweep: str | None = None,
     by: str | None = None,
+    covariates: str | Sequence[str] = (),
+    prerequisites: str | os.PathLike[str] | None = None,
     holdout: float = 0.2,
     resample: str = "learners",
     choices: bool = False,
@@ -69,8 +72,11 @@ def audit(
         delay: When `gain` counts the items known: seconds, or a time such as `12h` or `7d`.
         horizon: Follow each policy for up to this many answers.
         action: What a policy chooses: `item`, and also `direction` or `options`.
-        sweep: `target`, to try every target success rate from 0.5 to 0.95.
+        sweep: `target`, to try every target success rate from 0.5 to 0.95. With the usual policies
+            and a checked `gain`, five of them are tried anyway.
         by: Also split the findings by this column, or by `period`, `day`, `week` or `month`.
+        covariates: Columns that were known of each learner before their first answer.
+        prerequisites: A table of `item,prerequisite`, each an item or a concept.
         holdout: The share of learners that the paper's method holds out.
         resample: `rows` gives the paper's own bootstrap, which is too narrow.
         choices: Keep each policy's probabilities, as the result's `choices`.
@@ -93,13 +99,19 @@ def audit(
         ],
         sweep=sweep,
         by=by,
+        covariates=[covariates] if isinstance(covariates, str) else list(covariates),
+        prerequisites=None if prerequisites is None else os.fspath(prerequisites),
         holdout=holdout,
         resample=resample,
         seed=seed,
     )
     if cluster is not None:
         with cluster_workers(cluster) as workers:
-            wanted = [*further_columns(settings.rewards, None), *([by] if by else [])]
+            wanted = [
+                *further_columns(settings.rewards, None),
+                *([by] if by else []),
+                *settings.covariates,
+            ]
             spread = spread_log(workers, log, reading or {}, wanted=wanted, progress=progress)
             gathering = audit_shards(
                 workers, spread.shards, settings, choices=choices, progress=progress
@@ -148,9 +160,9 @@ def audit_shards(
             *(workers.submit(sample_of, shard, shares, settings.seed) for shard in shards),
         )
     progress("Preparing (the first run also compiles, which takes some seconds)", 0.02)
-    method = workers.submit(stages.choose_method, plan, sample)
     without_choice = workers.submit(stages.topics_without_choice, plan, sample)
-    prepared_sample = workers.submit(stages.prepare, plan, method, sample)
+    method = workers.submit(stages.choose_method, plan, sample, without_choice)
+    prepared_sample = workers.submit(stages.prepare_to_fit, method, sample)
 
     skipped, topics = without_choice.result(), []
     for place, topic in enumerate(planned.topics):
@@ -169,10 +181,7 @@ def audit_shards(
     # each pass over a shard scores many topics.
     at_once = _TOPICS_IN_A_PASS if sampled else 1
     if not sampled:
-        shards = [
-            prepared_sample if one is sample else workers.submit(stages.prepare, plan, method, one)
-            for one in shards
-        ]
+        shards = [workers.submit(stages.prepare, plan, method, one) for one in shards]
     rows = {topic: int(census.by_topic[topic]["rows"].sum()) for topic in topics}
     done, total = 0.0, sum(rows.values())
     progress("Fitting and scoring", 0.05)
@@ -180,7 +189,7 @@ def audit_shards(
         tallies, steps = _score(
             workers, shards, plan, method, experiment, choices, *fitted.values()
         )
-        facts = workers.submit(stages.describe_topics, tallies, *fitted.values())
+        facts = workers.submit(stages.describe_topics, plan, tallies, *fitted.values())
         for step in steps:
             step.result()
             done += sum(rows[topic] for topic in fitted) / len(steps)

@@ -1,39 +1,31 @@
 """Each policy's lift and its range, from the sums.
 
-The range is the 95% interval by learner, widened at each end by the unsupported share of the policy
-times the model error allowed there. That allowance is the root sum of squares of
+The range joins the sampling error by learner with the unsupported share of the policy times the
+model error there. That error is the spread of the lift over draws of the models' parameters, their
+forms and their measured systematic error, together with the gap to a plainer model.
 
-- a least error, which no check on the log can rule out;
-- a part of how far the model says the unsupported choices lie from the logged ones;
-- the gap between the regression and the network on those choices;
-- two or more times the standard error that the regression's own coefficients put in them.
-
-The allowance acts as a Gaussian prior on the model's error, with half its size as the standard
-deviation. Random probes reach the unsupported choices, so their residuals correct the value and
-shrink the allowance. Choices that the tutor makes only rarely shrink the share in the same way.
-
-Rows with a logged propensity are corrected in full, whatever the model says. Their unsupported
-share is what their weights fall short of 1.
+It acts as a Gaussian prior. Random probes reach the unsupported choices, so their residuals correct
+the value and shrink the error. Choices that the tutor makes only rarely shrink the share likewise.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from tutorlens.auditing.sums import interval, quotient
 from tutorlens.auditing.tally import Floats, Tally
 from tutorlens.policies.rewards import Reward
 
-_PER_DISTANCE = 0.1
-_FOR_PICKING = 1.5
-_PER_EXTRA_STEP = 0.5
+_NORMAL_REACH = 1.96
+# A horizon takes each later answer to be worth the first. On simulated Elo tutors that errs by up
+# to this share of the lift for each further step.
+_PER_EXTRA_STEP = 0.1
 # In standard deviations: most of a right-or-wrong reward's span, since the model is no guide there.
 _FOR_HIDDEN_CHOICES = 1.5
 # Below this share of a policy's paths, those that the tutor plays say nothing of the rest.
 _LEAST_PATHS = 0.02
-# A modelled reward has no residuals to correct it, so its allowance is in items known.
-_GAIN_LEAST, _GAIN_PER_DEPLOYED, _GAIN_PER_EASING, _GAIN_PER_LIFT = 0.01, 0.1, 0.07, 0.25
 
 
 @dataclass(frozen=True)
@@ -44,8 +36,9 @@ class Ranges:
     deployed: float
     deviation: float  # of the reward
     lift: Floats
-    sampling_low: Floats
-    sampling_high: Floats
+    low: Floats
+    high: Floats
+    widening: Floats  # the mean half-width, less what sampling alone would give
     unsupported: Floats
     model_error: Floats
     mean_weight: Floats
@@ -62,46 +55,40 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
     deployed, value = quotient(sums["logged"], logged_per), quotient(sums["robust"], per)
     lifts, deviation = value - deployed, 0.0
     share = allowed = np.zeros_like(weight)
-    # Coefficients are the whole topic's, so their error is taken over all its rows.
+    # The models are the whole topic's, so their error is taken over all its rows.
     everyone, errors = tally.lifts[None, reward.name], tally.errors.get(reward.name)
-    # A policy that picks the model's extremes also picks out its errors.
-    reach = 2 + _FOR_PICKING * (1 - rows / np.maximum(sums["narrowness"], rows))
-    total_error = None if errors is None else reach * np.sqrt(np.mean(errors**2, axis=1))
-    unlike = 1 - sums["overlap"] / rows
+    rate = np.maximum(per[0] / rows, 1e-3)
     if reward.observe is not None:
         count, total, squares = tally.moments[reward.name]
         deviation = float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
-    if total_error is not None and reward.observe is None:
+    if errors is not None and reward.observe is None:
         share = np.ones_like(weight)
+        allowed = _NORMAL_REACH * np.sqrt(np.mean(errors**2, axis=1)) / (everyone["rows"][0] * rate)
+    elif errors is not None:
         allowed = _root_sum_of_squares(
-            unlike * (_GAIN_LEAST + _GAIN_PER_DEPLOYED * abs(deployed[0])),
-            _GAIN_PER_EASING * sums["easing"] / rows,
-            _GAIN_PER_LIFT * lifts[0],
-            sums["disagreement"] / rows,
-            total_error / everyone["rows"][0],
-        )
-    elif total_error is not None:
-        rate = np.maximum(per[0] / rows, 1e-3)
-        least = reward.model_error * deviation * (1 + _PER_EXTRA_STEP * (horizon - 1))
-        # A ratio over fewer returns than the tutor's own is the more easily swayed.
-        least = least * np.sqrt(np.maximum(logged_per[0] / rows / rate, 1))
-        thin = np.maximum(sums["thin"], 1e-9) * rate
-        distance = _against(sums, "thin_value", value[0], sums["thin"]) / thin
-        allowed = _root_sum_of_squares(
-            least,
-            _PER_DISTANCE * horizon * (distance + lifts[0]),
-            _against(sums, "thin_disagreement", value[0], 0) / thin,
-            total_error / np.maximum(everyone["thin"] * rate, 1e-9),
+            _NORMAL_REACH * np.sqrt(np.mean(errors**2, axis=1)) / (everyone["thin"] * rate),
+            _NORMAL_REACH
+            * _against(sums, "thin_disagreement", value[0], 0)
+            / (sums["thin"] * rate),
+            _PER_EXTRA_STEP * (horizon - 1) * lifts[0],
         )
         by_propensities, unplayed, doubt = _learn_from_propensities(sums, value[0], rate, deviation)
         allowed = _root_sum_of_squares(allowed, doubt)
-        by_probes, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed, least)
+        by_probes, allowed = _learn_from_probes(sums, value[0], rate, deviation, allowed)
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
         share = np.minimum(share + unplayed, 1)
-        # A half-learned choice model matters only for a policy that is unlike the tutor.
-        share = share + (1 - share) * sums["unsure"] / rows * np.minimum(2 * unlike, 1) ** 2
         lifts = lifts + by_propensities + by_rare_choices + share * by_probes
+    share, allowed = np.nan_to_num(share, nan=1), np.nan_to_num(allowed, nan=deviation)
     lift, low, high = interval(lifts)
+    sampling = (high - low) / 2
+    if errors is not None:
+        # Percentiles of a bootstrap are too narrow for a few dozen learners, so use Student's t.
+        learners = max(len(tally.learners[split].hashes), 2)
+        reach = stdtrit(learners - 1, 0.975) * (learners / (learners - 1)) ** 0.5
+        sampling = reach * np.ma.masked_invalid(lifts[1:]).std(axis=0).filled(np.nan) + 0 * low
+        half = _root_sum_of_squares(sampling, share * allowed)
+        down, up = _out_of_order(sums, reward, float(deployed[0, 0]), deviation)
+        low, high = lift - half - down, lift + half + up
     effective = tally.weights[split, reward.name].effective()
     if horizon > 1:
         paths, last, _ = tally.horizons[horizon, None].T
@@ -112,16 +99,34 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         deployed=float(deployed[0, 0]),
         deviation=deviation,
         lift=lift,
-        sampling_low=low,
-        sampling_high=high,
-        unsupported=np.nan_to_num(share, nan=1),
-        model_error=np.nan_to_num(allowed, nan=deviation),
+        low=low,
+        high=high,
+        widening=(high - low) / 2 - sampling,
+        unsupported=share,
+        model_error=allowed,
         mean_weight=weight / rows,
         effective_learners=effective,
         narrowness=sums["narrowness"] / rows,
         rate=np.broadcast_to(per[0] / rows, lift.shape),
         deployed_rate=float(logged_per[0, 0] / rows),
     )
+
+
+def _out_of_order(
+    sums: Mapping[str, Floats], reward: Reward, deployed: float, deviation: float
+) -> tuple[Floats, Floats]:
+    """How far down and up the lift could lie for items asked sooner than the log has ever had them.
+
+    They may need what comes before them, so nothing is assumed of the outcome (Manski 1990). For a
+    reward without bounds that is two standard deviations, and for gain, none to twice the tutor's.
+    """
+    ahead = sums["ahead"] / sums["rows"][0]
+    modelled = np.nan_to_num(
+        quotient(sums["ahead_value"], sums.get("ahead_value_per", sums["ahead"]))
+    )
+    reach = 2 * deviation if reward.observe else abs(deployed)
+    least, most = (0.0, 1.0) if reward.bounded else (deployed - reach, deployed + reach)
+    return ahead * np.maximum(modelled - least, 0), ahead * np.maximum(most - modelled, 0)
 
 
 def _learn_from_propensities(
@@ -179,7 +184,6 @@ def _learn_from_probes(
     rate: Floats,
     deviation: float,
     allowed: Floats,
-    least: Floats,
 ) -> tuple[Floats, Floats]:
     weight = np.maximum(sums["probe_weight"], 1e-9)
     miss = _against(sums, "probe_residual", value, 0) / (weight * rate)
@@ -189,7 +193,7 @@ def _learn_from_probes(
     prior = np.maximum((allowed / 2) ** 2, miss**2 - 4 * noise)
     trust = _share_of(prior, noise)
     # Probes say nothing of the format that the tutor would have used, so the miss may be theirs.
-    return trust * miss, np.sqrt(4 * prior * (1 - trust) + trust * least**2 + (trust * miss) ** 2)
+    return trust * miss, np.sqrt(4 * prior * (1 - trust) + (trust * miss) ** 2)
 
 
 def _share_of(part: Floats, rest: Floats) -> Floats:

@@ -30,7 +30,7 @@ class RewardScores:
     total: Outcome
     per: Outcome | None = None
     errors: Floats | None = None
-    """(policies, draws) of the error that coefficients put in the total of the thin share."""
+    """(policies, draws) of the error that the models put in the total lift of the thin share."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,10 @@ class Support:
     weight: Floats  # the importance weight of the part that the tutor plays
     unsupported: Floats  # the share that it (almost) never plays
     thin: Floats  # that, with the share whose weight would pass `USUAL_WEIGHT`
-    unsure: Floats  # the share of the rest that too few choices leave in doubt
     probe_weight: Floats  # on a probe, that share's probability of the logged item over chance's
     narrowness: Floats  # the policy's probability of its own choice over chance's
-    easing: Floats  # the chance of knowing the policy's choice less that of the logged item
     exact: Floats  # 1 where the weight comes from a logged propensity, and so counts in full
+    ahead: Floats  # 1 where the policy's choice comes sooner than the log has ever had that item
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,20 @@ from typing import Any
 from tutorlens.auditing.settings import Plan
 from tutorlens.policies.choosing import Policy
 from tutorlens.policies.rewards import Reward
+from tutorlens.words import duration
 
 Record = Mapping[str, Any]
-_UNIT_WORDS = {"points": " points", "percent": "%", "items": " items a question", "plain": ""}
+NOTHING_UNLOGGED = (
+    "This assumes that nothing unlogged drives the choice, such as learners or teachers picking "
+    "questions."
+)
+_UNIT_WORDS = {
+    "points": " points",
+    "percent": "%",
+    "items": " items a question",
+    "items a minute": " items a minute",
+    "plain": "",
+}
 
 
 def in_unit(lift: float, unit: str) -> float:
@@ -20,14 +31,18 @@ def in_unit(lift: float, unit: str) -> float:
 
 
 def figure(number: float, unit: str, sign: str = "") -> str:
-    return format(number, sign + {"items": ".3f", "plain": ".3g"}.get(unit, ".1f"))
+    return format(
+        number, sign + {"items": ".3f", "items a minute": ".3f", "plain": ".3g"}.get(unit, ".1f")
+    )
 
 
-def finding_sentence(finding: Record, policy: Policy, reward: Reward) -> str:
+def finding_sentence(finding: Record, policy: Policy, reward: Reward, delay: float) -> str:
     unit, verdict = reward.unit, finding["verdict"]
     lift, low, high = (in_unit(finding[key], unit) for key in ("lift", "lift_low", "lift_high"))
     doing = policy.doing + (f" for {finding['horizon']} answers" if finding["horizon"] > 1 else "")
     basis = ", by the knowledge model" if reward.observe is None else ""
+    if reward.observe is None and verdict in ("higher", "lower"):
+        return _teaching_sentence(finding, doing, unit, delay)
     if verdict in ("higher", "lower"):
         near, far = (figure(end, unit) for end in sorted((abs(low), abs(high))))
         return (
@@ -41,6 +56,34 @@ def finding_sentence(finding: Record, policy: Policy, reward: Reward) -> str:
         f"The log cannot tell what {doing[0].lower()}{doing[1:]} would do to {reward.label} "
         f"({span}{basis}). {finding['reason']}"
     )
+
+
+def _teaching_sentence(finding: Record, doing: str, unit: str, delay: float) -> str:
+    """Against today's level, unless that is too near 0 for a share of it to mean anything."""
+    today, way = finding["deployed"], "more" if finding["verdict"] == "higher" else "less"
+    size, near, far = (
+        abs(finding["lift"]),
+        *sorted(abs(finding[end]) for end in ("lift_low", "lift_high")),
+    )
+    per = "a question" if unit == "items" else "a minute"
+    if today > far - near:
+        amount = (
+            f"{size / today:.0%} {way} {per} than today ({near / today:.0%} to {far / today:.0%})"
+        )
+    else:
+        amount = (
+            f"{size:.3f} items {way} {per} ({near:.3f} to {far:.3f}, against {today:.3f} today)"
+        )
+    return f"{doing} would teach {amount}, counting what is known {duration(delay)} later."
+
+
+def assumption(plan: Plan, topics: Sequence[Record]) -> str | None:
+    tested = [
+        plan.settings.method == "default"
+        and (one["probes"] or (one["propensity"] or {}).get("used"))
+        for one in topics
+    ]
+    return None if all(tested) else NOTHING_UNLOGGED
 
 
 def disagreements(pooled: Sequence[Record], plan: Plan) -> Iterator[str]:
@@ -107,6 +150,16 @@ def _remarks(topic: Record) -> Iterator[str]:
         )
         if eligibility["items_studied_first"]:
             yield "Items are studied before they are asked, and policies choose them only then."
+        if any(gate["inferred"] for gate in eligibility["prerequisites"]):
+            yield (
+                "Some concepts always come after others, so those count as prerequisites, and "
+                "policies wait for them as the tutor does. --prerequisites FILE overrides this."
+            )
+        if eligibility["items_in_unexplained_order"]:
+            yield (
+                "Some items always come late, for no reason that the log shows. What they would do "
+                "sooner is unknown, which widens the ranges. --prerequisites FILE narrows them."
+            )
         if eligibility["pools"] > 1:
             yield (
                 f"Learners draw on {eligibility['pools']} separate pools of items, and policies "
@@ -114,6 +167,11 @@ def _remarks(topic: Record) -> Iterator[str]:
             )
         if eligibility["items_added"] or eligibility["items_retired"]:
             yield "Some items were in use for part of the log, and policies choose them only then."
+    if topic.get("rare_items"):
+        yield (
+            "Half of the items have under 10 answers. Auditing their templates would be sharper: "
+            "--column item=TEMPLATE_COLUMN."
+        )
     if propensity := topic.get("propensity"):
         if not propensity["used"]:
             yield f"The propensity column was not used: {propensity['reason']}."

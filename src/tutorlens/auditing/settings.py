@@ -9,11 +9,12 @@ import polars as pl
 
 from tutorlens.auditing.census import Census
 from tutorlens.errors import InputError
-from tutorlens.learners.formats import FORMAT_COLUMNS
 from tutorlens.log.cells import among
 from tutorlens.policies.choosing import DEFAULT_POLICIES, Policy, policy_of
+from tutorlens.policies.order import Prerequisites, read_prerequisites
 from tutorlens.policies.rewards import REWARDS, Reward, reward_of
 
+FORMAT_COLUMNS = ("direction", "options")
 MOST_HORIZON = 20
 MOST_POLICIES = 50
 CALENDAR_SPLITS = ("period", "day", "week", "month")
@@ -41,6 +42,8 @@ class Settings:
     action: Sequence[str]
     sweep: str | None
     by: str | None
+    covariates: Sequence[str]
+    prerequisites: str | None
     holdout: float
     resample: str
     seed: int
@@ -87,6 +90,8 @@ class Settings:
             ("action", bool(self.chosen_formats), "default"),
             ("sweep", bool(self.sweep), "default"),
             ("repeats", self.repeats != "auto", "default"),
+            ("covariate", bool(self.covariates), "default"),
+            ("prerequisites", bool(self.prerequisites), "default"),
             ("resample", self.resample != "learners", "paper"),
             ("holdout", self.holdout != 0.2, "paper"),
         ):
@@ -107,6 +112,8 @@ class Plan:
     asked: tuple[str, ...]  # the policies that get findings
     rewards: tuple[Reward, ...]
     notes: tuple[str, ...]
+    swept: tuple[str, ...]  # the target policies of the sweep
+    prerequisites: Prerequisites | None
     split_by_previous: bool = False  # `by` may follow from a row's choice, so take the row before
 
 
@@ -132,13 +139,22 @@ def make_plan(settings: Settings, census: Census) -> Plan:
         for wish in settings.policies:
             if callable(wish) and (name := policy_of(wish).name) in SWEEP:
                 raise InputError(f"The sweep has a policy named {name!r}. Rename your function.")
-        policies = policies | {name: policy_of(name) for name in SWEEP}
     _require_columns(census, "--action", settings.chosen_formats)
     if settings.by is not None and settings.by not in census.columns:
         by_calendar = settings.by in CALENDAR_SPLITS
         _require_columns(census, f"--by {settings.by}", ["time" if by_calendar else settings.by])
     wished = _asked_rewards(settings, census)
     rewards, notes = (wished, ()) if wished else _usual_rewards(settings, census)
+    for name in settings.covariates:
+        _require_columns(census, f"--covariate {name}", [name])
+        if name in ("learner", "item", "correct", "response_time", "time", *settings.rewards):
+            raise InputError(f"--covariate {name} is no trait of a learner. Give another column.")
+    teaches = not settings.policies and any(reward.observe is None for reward in rewards)
+    swept = SWEEP if settings.sweep else SWEEP[::2] * teaches
+    policies |= {name: policy_of(name) for name in swept}
+    prerequisites = read_prerequisites(settings.prerequisites) if settings.prerequisites else None
+    if prerequisites:
+        prerequisites.require_known(census.items.select("topic", "item", "concept"))
     return Plan(
         settings,
         census,
@@ -147,6 +163,8 @@ def make_plan(settings: Settings, census: Census) -> Plan:
         asked,
         rewards,
         notes,
+        swept,
+        prerequisites,
     )
 
 
@@ -187,7 +205,10 @@ def _usual_rewards(
     lacking: dict[str, list[str]] = {}
     for reward in wanted:
         for column in set(reward.needs) - census.columns:
-            lacking.setdefault(column, []).append(reward.name)
+            # Gain by the minute goes without saying where gain is named.
+            lacking.setdefault(column, []).extend(
+                [reward.name] * (reward.name != "gain_per_minute")
+            )
     notes = tuple(
         f"The log has no {column} column, so it leaves out {' and '.join(names)}."
         for column, names in lacking.items()

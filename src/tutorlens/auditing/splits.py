@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tutorlens.auditing.settings import CALENDAR_SPLITS, Plan
 from tutorlens.errors import InputError
-from tutorlens.learners.timeline import SITTING_BREAK
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.model.equations import SITTING_BREAK
 
 MOST_SPLITS = 60
 PERIODS = 4

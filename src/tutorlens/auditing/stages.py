@@ -24,13 +24,15 @@ FIXED_ORDER = (
 class Models(Protocol):
     def score(
         self, log: AnswerLog, prepared: Any, *, choices: list[pl.DataFrame] | None = None
-    ) -> RowScores: ...
+    ) -> RowScores | None: ...
 
-    def describe(self, diagnostics: Mapping[str, Any]) -> dict[str, Any]: ...
+    def describe(self, diagnostics: Mapping[str, Any], plan: Plan, /) -> dict[str, Any]: ...
 
 
 class Method(Protocol):
     def prepare(self, log: AnswerLog) -> Any: ...
+
+    def prepare_to_fit(self, log: AnswerLog) -> Any: ...
 
     def fit(self, log: AnswerLog, prepared: Any, topic: str, items: Sequence[str]) -> Models: ...
 
@@ -46,13 +48,15 @@ def join_samples(*samples: AnswerLog) -> AnswerLog:
     return join_logs(samples)
 
 
-def choose_method(plan: Plan, sample: AnswerLog) -> Method:
+def choose_method(plan: Plan, sample: AnswerLog, without_choice: Mapping[str, str]) -> Method:
     """Each method is imported only when used: together they take a while to load."""
     settings = plan.settings
     if settings.method == "default":
         from tutorlens.auditing.default.method import DefaultMethod
 
-        return DefaultMethod.from_sample(plan, sample)
+        # Topics that were not asked for still teach the shared models.
+        topics = [topic for topic in plan.census.by_topic if topic not in without_choice]
+        return DefaultMethod.from_sample(plan, sample, topics)
     from tutorlens.auditing.paper.method import PaperMethod
 
     return PaperMethod(
@@ -65,6 +69,10 @@ def choose_method(plan: Plan, sample: AnswerLog) -> Method:
 
 def prepare(plan: Plan, method: Method, log: AnswerLog) -> Shard:
     return Shard(log, method.prepare(log), split_labels(log, plan) if plan.settings.by else None)
+
+
+def prepare_to_fit(method: Method, sample: AnswerLog) -> Shard:
+    return Shard(sample, method.prepare_to_fit(sample), None)
 
 
 def topics_without_choice(plan: Plan, sample: AnswerLog) -> dict[str, str]:
@@ -107,6 +115,8 @@ def _score_topic(
         return Tally()
     listed: list[pl.DataFrame] = []
     scores = models.score(shard.log, shard.prepared, choices=listed if choices else None)
+    if scores is None:
+        return Tally()
     tally = tally_scores(
         scores,
         plan,
@@ -120,8 +130,10 @@ def add_tallies(*shards: Sequence[Tally]) -> list[Tally]:
     return [sum(rest, first) for first, *rest in zip(*shards, strict=True)]
 
 
-def describe_topics(tallies: Sequence[Tally], *topics: Models | str) -> list[dict[str, Any] | str]:
+def describe_topics(
+    plan: Plan, tallies: Sequence[Tally], *topics: Models | str
+) -> list[dict[str, Any] | str]:
     return [
-        models if isinstance(models, str) else models.describe(tally.diagnostics)
+        models if isinstance(models, str) else models.describe(tally.diagnostics, plan)
         for models, tally in zip(topics, tallies, strict=True)
     ]

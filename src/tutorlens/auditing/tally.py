@@ -143,7 +143,7 @@ def _lift_sums(
         return values if kept.all() else values.compress(kept, axis=-1)
 
     nothing = np.zeros_like(scores.weight)
-    support = scores.support or Support(scores.weight, *[nothing] * 7)
+    support = scores.support or Support(scores.weight, *[nothing] * 6)
     weight, thin, probe = map(taken, (support.weight, support.thin, support.probe_weight))
     exact, unsupported = taken(support.exact), taken(support.unsupported)
     exact_weight = weight * exact
@@ -158,10 +158,8 @@ def _lift_sums(
         "unsupported": unsupported * (1 - exact),
         "exact_unsupported": unsupported * exact,
         "thin": thin,
-        "unsure": taken(support.unsure),
         "narrowness": taken(support.narrowness),
-        "easing": taken(support.easing),
-        "overlap": np.minimum(weight, 1),
+        "ahead": taken(support.ahead),
         "probe_weight": probe,
         "probe_square": probe**2,
         "excess_square": excess**2,
@@ -177,11 +175,10 @@ def _lift_sums(
         resampled[f"robust{suffix}"] = direct + capped * residual
         resampled[f"excess_residual{suffix}"] = excess * residual
         resampled[f"exact_residual{suffix}"] = exact_weight * residual
-        plain[f"thin_value{suffix}"] = thin * direct
+        plain[f"ahead_value{suffix}"] = plain["ahead"] * direct
         plain[f"probe_residual{suffix}"] = probe * residual
         if outcome.disagreement is not None:
-            plain[f"disagreement{suffix}"] = taken(outcome.disagreement)
-            plain[f"thin_disagreement{suffix}"] = thin * plain[f"disagreement{suffix}"]
+            plain[f"thin_disagreement{suffix}"] = thin * taken(outcome.disagreement)
     totals = replicate_sums(taken(units), np.vstack(list(resampled.values())))
     edges = np.cumsum([len(values) for values in resampled.values()])[:-1]
     return dict(zip(resampled, np.split(totals, edges, axis=1), strict=True)) | {

@@ -12,6 +12,7 @@ from tutorlens.cli.log_options import LogSource, reads_log
 from tutorlens.cli.output import (
     AsJson,
     Cluster,
+    Prerequisites,
     ReportFolder,
     Seed,
     output_file,
@@ -44,8 +45,8 @@ def audit(
         list[str] | None,
         _option(
             "NAME",
-            "correct, log_time, score, next_correct, gain, next_probe, continued or a numeric "
-            "column. Repeatable. By default, all that the log supports.",
+            "correct, log_time, score, next_correct, gain, gain_per_minute, next_probe, "
+            "continued or a numeric column. Repeatable. By default, all that the log supports.",
         ),
     ] = None,
     top: Annotated[int | None, _option("N", "Audit only the N largest topics.")] = None,
@@ -67,6 +68,11 @@ def audit(
     by: Annotated[
         str | None, _option("COLUMN", "Also split by a column, or period, day, week or month.")
     ] = None,
+    covariate: Annotated[
+        list[str] | None,
+        _option("COLUMN", "Known of each learner before their first answer. Repeatable."),
+    ] = None,
+    prerequisites: Prerequisites = None,
     holdout: Annotated[
         float, _option("SHARE", "The learners that the paper's method holds out: 0.1, 0.2, 0.3.")
     ] = 0.2,
@@ -94,7 +100,7 @@ def audit(
     topics = source.options["topic"] or ()
     source = replace(source, options=source.options | {"topic": None})
     with progress_line() as progress:
-        keep, log = pipeline.further_columns(reward or (), by), None
+        keep, log = [*pipeline.further_columns(reward or (), by), *(covariate or ())], None
         if output and not cluster:
             progress("Reading the log", 0.0)
             log = source.read(keep)
@@ -115,6 +121,8 @@ def audit(
             action=action,
             sweep=sweep,
             by=by,
+            covariates=covariate or (),
+            prerequisites=prerequisites,
             holdout=holdout,
             resample=resample,
             choices=choices is not None,

@@ -17,6 +17,10 @@ Cluster = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
 ]
+Prerequisites = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table of item,prerequisite. Either may be a concept."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the same result.")]
 
 

@@ -19,7 +19,7 @@ from tutorlens.model.learner_model import Form, LearnerModel
 from tutorlens.model.sequences import Codes, Floats, Places, Sequences, catalogue_of
 from tutorlens.stats.network import Network, Singles
 
-_PAIRS_OF_A_BATCH = 16_000
+_PAIRS_OF_A_BATCH = 48_000
 _ROWS_OF_A_WALK = 100_000
 
 
@@ -105,7 +105,9 @@ class BatchModel:
         weights, traits = self.weights.copy(), self.traits.copy()
         normal = rng.standard_normal(len(next(iter(self.errors.values()), ())))
         for name, loadings in self.errors.items():
-            if name in eq.TRAITS:
+            if name in eq.TRAITS[eq.AUDIENCE]:
+                traits[:, eq.EASE] += loadings @ normal * traits[:, eq.TRAITS.index(name)]
+            elif name in eq.TRAITS:
                 traits[:, eq.TRAITS.index(name)] += loadings @ normal
             else:
                 weights[eq.WEIGHTS.index(name)] += loadings @ normal
@@ -184,11 +186,14 @@ class Replay:
         kernels.walk(rows.starts, model.arrays, self.columns, prior_mean, self.blanks(), *outputs)
         return outputs
 
-    def states(self, rows: Places, candidates: ArrayLike) -> Iterator[tuple[slice, Learners]]:
+    def states(
+        self, rows: Places, candidates: ArrayLike, *, compact: bool = False
+    ) -> Iterator[tuple[slice, Learners]]:
         """The learners just before `rows`, a slice of them at a time.
 
         `rows` ascend, and are all of one topic. So are `candidates`: places in the catalogue,
-        either (items,) for all rows or (rows, any).
+        either (items,) for all rows or (rows, any). `compact` is quicker for many candidates, but
+        its batches can only be read, and not updated.
         """
         if not len(rows):
             return
@@ -221,6 +226,7 @@ class Replay:
                 self._learners,
                 records,
                 slot_of_node,
+                compact,
                 batch.arrays,
             )
             yield span, batch
@@ -275,6 +281,12 @@ class Learners:
         each = np.arange(len(self))[:, None]
         return replace(self, slots=self.slots[each, chosen], items=self.items[each, chosen])
 
+    def under(self, model: BatchModel) -> Learners:
+        """The same evidence and history, read by another model with the same catalogue."""
+        other = replace(self, model=model, records=self.records.copy())
+        kernels.lay_traces_again(model.weights, other.arrays)
+        return other
+
     def later(self, seconds: Floats | float) -> Learners:
         return replace(self, now=self.now + seconds)
 
@@ -299,14 +311,14 @@ class Learners:
     ) -> Floats:
         """The chance of a right answer now; by default to an open question."""
         corrected = corrected and self.model.correction is not None
-        chances, cues, _ = self._predict(lucky, shift, corrected, False)
+        chances, cues, _ = self.describe(lucky, shift, cues=corrected, times=False)
         return self.model.corrected(chances, cues) if corrected else chances
 
     def predict_with_times(
         self, lucky: ArrayLike = 0.0, shift: ArrayLike = 0.0
     ) -> tuple[Floats, Floats]:
         """Also the mean log response time, (learners, candidates, 2), if wrong and if right."""
-        chances, _, log_seconds = self._predict(lucky, shift, False, True)
+        chances, _, log_seconds = self.describe(lucky, shift, cues=False)
         return chances, log_seconds
 
     def durations(self, log_seconds: Floats) -> Floats:
@@ -373,9 +385,10 @@ class Learners:
         )
         return after
 
-    def _predict(
-        self, lucky: ArrayLike, shift: ArrayLike, cues: bool, times: bool
+    def describe(
+        self, lucky: ArrayLike, shift: ArrayLike, *, cues: bool = True, times: bool = True
     ) -> tuple[Floats, Singles, Floats]:
+        """The latent model's chances, `equations.CUES`, and log times if wrong and if right."""
         count, width = shape = self.items.shape
         outputs = (
             np.empty(shape),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from tutorlens.model import equations as eq
 from tutorlens.model.compiling import model_kernel
@@ -19,7 +20,7 @@ _FADES_WITHOUT_A_CLOCK = eq.FADES[:3]
 _PER_LEVEL = len(eq.STRENGTHS) * len(eq.FADES)
 _FADE_COUNT, _ECHO_COUNT = len(eq.FADES), len(eq.ECHOES)
 # Below this share of rows, repeats are reloaded pages and the like, and cannot be learned from.
-_STRAY_REPEATS = 0.002
+STRAY_REPEATS = 0.002
 FEW_REPEATS = 0.05
 """Below this share, learning shows in a topic's other items rather than in the item asked."""
 MOST_DIRECTIONS = 8
@@ -27,17 +28,19 @@ MOST_DIRECTIONS = 8
 
 @dataclass(frozen=True)
 class Design:
-    """Columns run: memory, echo, format, covariates."""
+    """Columns run: memory, echo, format and audience, covariates."""
 
     names: tuple[str, ...]
     edges: tuple[int, int, int, int]  # where each group of columns ends
     features: Singles  # (rows, columns)
     slot: Codes  # (rows, 4) numbers the (learner, node) pairs from 0 in each learner; -1 for none
     direction_shares: dict[str, float]
+    audience: Floats
     repeated: float  # the share of rows whose item the learner has met
 
 
-def design_of(sequences: Sequences, *, stretched: bool) -> Design:
+def design_of(sequences: Sequences, *, stretched: bool, audience: Floats | None = None) -> Design:
+    audience = audience_of(sequences) if audience is None else audience
     paths = sequences.paths
     slot = np.empty((len(sequences), 4), np.int32)
     slot_of_node = np.full(sequences.catalogue.nodes, -1, np.int32)
@@ -46,7 +49,7 @@ def design_of(sequences: Sequences, *, stretched: bool) -> Design:
     memory = [
         f"{level}.{strength}.{fade}"
         for level, own in _STRENGTHS_OF_A_LEVEL.items()
-        if (level == "item" and repeats > _STRAY_REPEATS * len(sequences))
+        if (level == "item" and repeats > STRAY_REPEATS * len(sequences))
         or (level == "concept" and (slot[:, eq.CONCEPT] >= 0).any())
         or level == "topic"
         for strength in own
@@ -56,6 +59,7 @@ def design_of(sequences: Sequences, *, stretched: bool) -> Design:
     echo = list(eq.WEIGHTS[eq.ECHO : eq.MEMORY]) if memory[-1].startswith("item") else []
     shares = _direction_shares(sequences)
     others = _format_columns(sequences, shares)
+    others |= dict(zip(eq.TRAITS[eq.AUDIENCE], audience[sequences.item].T, strict=True))
     formats = len(others)
     others |= {f"covariate.{at}": one for at, one in enumerate(sequences.covariates.T)}
     names = (*memory, *echo, *others)
@@ -68,7 +72,37 @@ def design_of(sequences: Sequences, *, stretched: bool) -> Design:
     for at, values in enumerate(others.values(), history):
         features[:, at] = values
     edges = len(memory), history, history + formats, len(names)
-    return Design(names, edges, features, slot, shares, repeats / len(sequences))
+    return Design(names, edges, features, slot, shares, audience, repeats / len(sequences))
+
+
+def audience_of(sequences: Sequences) -> Floats:
+    """(items, 2) how well an item's learners were doing when they first got it, and its rarity.
+
+    An adaptive tutor gives hard items to strong learners, and the hardest to few. So ease is shrunk
+    toward a line in these two, and not toward one mean, which would make all items look alike.
+    Rarity is the distance from the middle of a bell curve, on the side that the audience shows.
+    """
+    counted = sequences.answered & sequences.closes
+    right, answers = (
+        sequences.earlier_sum(1.0 * one) for one in (counted & (sequences.correct == 1), counted)
+    )
+    accuracy, first = np.nanmean(sequences.correct), sequences.first_showing
+    level = logit((right + 4 * accuracy + 0.1) / (answers + 4.2))[first]
+    item, topic = sequences.item[first], sequences.paths[sequences.item[first], eq.TOPIC]
+    level -= (np.bincount(topic, level) / np.maximum(np.bincount(topic), 1))[topic]
+    items = len(sequences.paths)
+    count, home = np.bincount(item, minlength=items), sequences.paths[:, eq.TOPIC]
+    audience = np.bincount(item, level, items) / (count + 0.5)
+    commonest = np.ones(home.max() + 1)
+    np.maximum.at(commonest, home, count)
+    side = np.tanh(audience * np.sqrt(count) / (2 * level.std() + 1e-9))
+    # An item that nobody got most likely lies where the topic's other rare ones do.
+    rare = (count > 0) / np.maximum(count, 1)
+    for values in (audience, side):
+        usual = np.bincount(home, rare * values) / np.maximum(np.bincount(home, rare), 1e-9)
+        values[count == 0] = usual[home[count == 0]]
+    rarity = side * np.sqrt(np.log(commonest[home] / np.maximum(count, 1)))
+    return np.column_stack([audience, rarity])
 
 
 def _direction_shares(sequences: Sequences) -> dict[str, float]:

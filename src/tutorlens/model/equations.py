@@ -36,8 +36,19 @@ SLOWNESS, TIMED, LAST_SLOWNESS = 14, 15, 16  # in log seconds beyond the predict
 TRACES = 17  # the log-odds that practice has added, for each of FADES
 FIELDS = TRACES + _FADE_COUNT
 
-TRAITS = ("ease", "discrimination", "guess", "pace", "ease_variance", "log_seconds", "lucky")
+TRAITS = (
+    "ease",
+    "discrimination",
+    "guess",
+    "pace",
+    "ease_variance",
+    "log_seconds",
+    "lucky",
+    "audience",
+    "rarity",
+)
 EASE, DISCRIMINATION, GUESS, PACE, EASE_VARIANCE, LOG_SECONDS, LUCKY = range(7)
+AUDIENCE = slice(7, 9)
 
 TIME_TERMS = ("wrong", "chance", "chance_but_wrong", "seen", "just_asked", "lucky")
 

@@ -10,7 +10,7 @@ from tutorlens.errors import InputError
 from tutorlens.model import equations as eq
 from tutorlens.model.batch import BatchModel, Replay
 from tutorlens.model.correction import fit_correction
-from tutorlens.model.design import FEW_REPEATS, Design, design_of
+from tutorlens.model.design import FEW_REPEATS, Design, audience_of, design_of
 from tutorlens.model.learner_model import Correction, LearnerModel
 from tutorlens.model.likelihood import LATENT
 from tutorlens.model.optimising import find_mode, uncertainty
@@ -29,6 +29,7 @@ _SAMPLE_SALT, _HELD_OUT_SALT = 7201, 7202
 
 # L-BFGS steps between renewals of the curvature, which changes fastest at first.
 _FIRST_STAGES, _TRIAL_STAGES, _FURTHER_STAGES, _REFIT_STAGES = (5, 8, 10, 20), (7,), (8, 15), (15,)
+_ROUGH_STAGES = (5, 8)
 # In log-loss an answer. Forms this close are rivals however large the log, since none is exact.
 _CLOSE = 0.002
 _HOPELESS = 5 * _CLOSE
@@ -75,10 +76,10 @@ class Fitted:
         )
 
 
-def why_no_model(sequences: Sequences) -> str | None:
+def why_no_model(sequences: Sequences, fewest: int = FEWEST_LEARNERS) -> str | None:
     learners = len(sequences.take(sequences.answered).starts) - 1
-    if learners < FEWEST_LEARNERS:
-        return f"A model needs answers from {FEWEST_LEARNERS} learners, and the log has {learners}."
+    if learners < fewest:
+        return f"A model needs answers from {fewest} learners, and the log has {learners}."
     if np.nanmin(sequences.correct) == np.nanmax(sequences.correct):
         kind = "right" if np.nanmax(sequences.correct) else "wrong"
         return f"Every answer is {kind}, so nothing tells learners or items apart."
@@ -92,20 +93,21 @@ def fit_forms(
     seed: int = 0,
     most_rows: int = MOST_ROWS,
     corrected: bool = True,
+    fewest_learners: int = FEWEST_LEARNERS,
     progress: Progress = silent,
 ) -> Fitted:
     """`hashes` has one for each learner code. Beyond `most_rows`, learners are sampled."""
-    if reason := why_no_model(sequences):
+    if reason := why_no_model(sequences, fewest_learners):
         raise InputError(reason)
     rng = np.random.default_rng(seed)
     sample = sampled(sequences, hashes, most_rows)
     answering = np.unique(sample.learner[sample.answered])
     order = np.argsort(fractions(hashes[answering], _HELD_OUT_SALT), kind="stable")
-    held_out = np.isin(sample.learner, answering[order[: round(_HELD_OUT_SHARE * len(order))]])
+    held_out = np.isin(sample.learner, answering[order[: round(_HELD_OUT_SHARE * len(order)) or 1]])
     training, testing = sample.take(~held_out), sample.take(held_out)
 
     with local_workers() as workers:
-        designs = {False: design_of(sample, stretched=False)}
+        designs = {False: design_of(sample, stretched=False, audience=audience_of(training))}
         trials = _try_forms(sample, ~held_out, designs, workers, rng, progress)
         scores = np.array([_log_scores(trial.model(rng).replay(testing)) for trial in trials])
         shares = _shares(scores, testing)
@@ -133,6 +135,16 @@ def fit_forms(
     by_name = {trial.form.name: float(loss) for trial, loss in zip(trials, losses, strict=True)}
     progress("Fitting the learner model", 1.0)
     return Fitted(forms, has_response_times(sample), sample, held_out, chances, by_name)
+
+
+def rough_fit(sequences: Sequences, seed: int) -> BatchModel:
+    """The first form alone, after a few steps, with no model of time."""
+    rng = np.random.default_rng(seed)
+    with local_workers() as workers:
+        design = design_of(sequences, stretched=False)
+        posterior = Posterior(sequences, design, recall=False, workers=workers)
+        parameters = find_mode(posterior, posterior.start(), _ROUGH_STAGES, rng)
+        return Trial(FORMS[0], posterior, parameters).model(rng)
 
 
 @dataclass
@@ -163,7 +175,9 @@ def _try_forms(
     for form in (one for one in FORMS if returns or not one.stretched):
         progress("Fitting the learner model", 0.05 + 0.25 * len(trials))
         if form.stretched not in designs:
-            designs[form.stretched] = design_of(sample, stretched=form.stretched)
+            designs[form.stretched] = design_of(
+                sample, stretched=True, audience=designs[False].audience
+            )
         design = designs[form.stretched]
         design = replace(design, features=design.features[kept], slot=design.slot[kept])
         posterior = Posterior(rows, design, recall=form.recall, workers=workers)
@@ -200,7 +214,20 @@ def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
     counts = tree.totals(np.bincount(rows.item, rows.answered, len(rows.paths)))
     lucky = tree.totals(np.bincount(rows.item, rows.lucky * rows.answered, len(rows.paths)))
     lucky = np.where(counts > 0, lucky / np.maximum(counts, 1), lucky[0] / counts[0])
-    traits = np.column_stack([posterior.node_traits(parameters), ease_variance, 0 * lucky, lucky])
+    traits = np.column_stack(
+        [
+            posterior.node_traits(parameters),
+            ease_variance,
+            0 * lucky,
+            lucky,
+            np.zeros((len(lucky), 2)),
+        ]
+    )
+    traits[tree.items, eq.AUDIENCE] = posterior.design.audience
+    by_audience = traits[:, eq.AUDIENCE] @ [fitted[name] for name in eq.TRAITS[eq.AUDIENCE]]
+    traits[:, eq.EASE] += by_audience
+    # An item that nobody got may lie at either end.
+    traits[counts == 0, eq.EASE_VARIANCE] += np.quantile(by_audience[counts > 0] ** 2, 0.9)
 
     def starting(prefix: str) -> dict[str, float]:
         return {name[len(prefix) :]: one for name, one in fitted.items() if name.startswith(prefix)}

@@ -102,11 +102,13 @@ def snapshot(
     learners: Floats,
     records: Floats,
     slot_of_node: Codes,
+    compact: bool,
     batch: Batch,
 ) -> None:
     """Fill `batch` with the state before each `wanted` row, walking only one topic's rows.
 
     `cursor` is the first of `topic_rows` that `records` do not hold, and the first that they do.
+    With `compact`, items that the learner has not met share the blank slot.
     """
     paths, item = model[0], rows[0]
     out, slots, candidates = batch
@@ -129,6 +131,8 @@ def snapshot(
         for candidate in range(candidates.shape[1]):
             for level in range(4):
                 node = paths[candidates[place, candidate], level]
+                if compact and level == eq.ITEM and not records[node, eq.SHOWN]:
+                    node = -1
                 if node > 0 and not slot_of_node[node]:
                     slot_of_node[node] = used
                     _copy(records[node], out[place, used])
@@ -164,6 +168,17 @@ def predict(
             for right in range(2 if len(log_seconds) else 0):
                 terms = eq.time_terms(path, now[learner], believed[0], guess, 1.0 - right)
                 log_seconds[learner, at, right] = eq.expected_log_seconds(path, own, weights, terms)
+
+
+@model_kernel
+def lay_traces_again(weights: Floats, batch: Batch) -> None:
+    records, slots, _ = batch
+    for learner in range(len(slots)):
+        for at in range(slots.shape[1]):
+            for level in range(eq.TOPIC, eq.ITEM + 1):
+                record = records[learner, slots[learner, at, level]]
+                if record[eq.SHOWN]:
+                    eq.lay_traces(record, weights, level)
 
 
 @model_kernel
@@ -232,7 +247,7 @@ def gain(
                     )
                     share = 1.0 if study else chance if outcome else 1 - chance
                 for other in range(first, beyond):
-                    same = places[other, eq.ITEM] == places[at, eq.ITEM]
+                    same = items[learner, other] == items[learner, at]
                     count = 1.0 if other == at else 0.0 if same else counted[learner, other]
                     if count and places[other, eq.CONCEPT] == concept:
                         record = spare[3] if same else own[places[other, eq.ITEM]]

@@ -49,7 +49,7 @@ def describe_learning(
     """Averaged over a sample of the log's own questions, each from the state that it met."""
     repeats = np.mean(gaps_since(sequences, eq.ITEM)[sequences.answered] < np.inf) >= FEW_REPEATS
     gaps = gaps_since(sequences, eq.ITEM if repeats else eq.TOPIC)
-    checked = {delay: is_checked(sequences, gaps, delay) for delay in _DELAYS}
+    checked = {delay: is_checked([(sequences, gaps)], delay) for delay in _DELAYS}
     delays = [
         delay for delay in _DELAYS if (checked[delay] and sequences.timed) or delay == _DELAYS[0]
     ]
@@ -89,11 +89,16 @@ def gaps_since(sequences: Sequences, level: int) -> Floats:
     return gaps
 
 
-def is_checked(sequences: Sequences, gaps: Floats, delay: float) -> bool:
-    """Whether enough answers came half the delay or more after their material was last met."""
-    late = sequences.answered & (gaps >= delay / 2) & (gaps < np.inf)
-    learners = len(np.unique(sequences.learner[late]))
-    return bool(late.sum() >= CHECKED_BY_ANSWERS and learners >= CHECKED_BY_LEARNERS)
+def is_checked(parts: list[tuple[Sequences, Floats]], delay: float) -> bool:
+    """Whether enough answers came half the delay or more after their material was last met.
+
+    Each part has some learners, and the gaps before their rows.
+    """
+    late = [
+        rows.learner[rows.answered & (gaps >= delay / 2) & (gaps < np.inf)] for rows, gaps in parts
+    ]
+    answers, learners = sum(map(len, late)), sum(len(np.unique(one)) for one in late)
+    return answers >= CHECKED_BY_ANSWERS and learners >= CHECKED_BY_LEARNERS
 
 
 def _effects(

@@ -28,7 +28,9 @@ _COEFFICIENT_SD = {
     "echo": 3.0,
     "options": 0.3,
     "direction": 0.5,
-    "covariate": 1.0,
+    "audience": 3.0,
+    "rarity": 1.0,
+    "covariate": 3.0,
 }
 # Plain recall starts from a small chance, so the same learning needs more log-odds.
 RECALL_SCALE = 2.0

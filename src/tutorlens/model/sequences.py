@@ -14,9 +14,10 @@ from tutorlens.model.catalogue import Catalogue
 from tutorlens.model.equations import UNTIMED_SECONDS
 
 Floats = NDArray[Any]
-Codes = NDArray[np.int32]
-Mask = NDArray[np.bool_]
-Places = NDArray[np.int64]
+# NumPy's own types lose the kind of number in most operations, so these name it for readers.
+Codes = NDArray[Any]  # int32
+Mask = NDArray[Any]
+Places = NDArray[Any]  # int64
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,12 @@ class Sequences:
         """(items, 4) the catalogue's paths."""
         return self.catalogue.path_array
 
+    def of_topic(self, topic: str) -> Self:
+        """One topic's rows alone, with `item` counting from its first item."""
+        own = self.take(self.topic_rows[topic])
+        alone = Catalogue.model_construct(topics={topic: self.catalogue.topics[topic]})
+        return replace(own, catalogue=alone, item=own.item - self.catalogue.spans[topic].start)
+
     def rows_beside(self, row: int) -> Places:
         """All rows of this row's topic."""
         return self._rows_by_topic[self.paths[self.item[row], 1] - 1]
@@ -133,6 +140,15 @@ class Sequences:
         before: Places = np.cumsum(self.answered) - self.answered
         return before - before[self.learner_start]
 
+    def earlier_sum(self, values: Floats, *, in_topic: bool = False) -> Floats:
+        """For each row, the sum over that learner's earlier rows, rounded alike in any shard."""
+        learner = self.learner.astype(np.int64) << 32 | (
+            self.paths[self.item, 1] if in_topic else 0
+        )
+        table = pl.DataFrame({"learner": learner, "value": values})
+        earlier = pl.col("value").shift(fill_value=0).cum_sum().over("learner")
+        return table.select(earlier).to_series().to_numpy()
+
     @cached_property
     def next_attempt(self) -> Places:
         """For each answer, the learner's next answer to the same item, or -1."""
@@ -145,6 +161,12 @@ class Sequences:
         return following
 
     @cached_property
+    def first_showing(self) -> Mask:
+        """Whether the learner has not met the item before, even in study."""
+        pair = pl.Series(self.learner.astype(np.int64) << 32 | self.item)
+        return pair.is_first_distinct().to_numpy()
+
+    @cached_property
     def first_attempt(self) -> Mask:
         first = self.answered.copy()
         first[self.next_attempt[self.next_attempt >= 0]] = False
@@ -152,11 +174,24 @@ class Sequences:
 
 
 def catalogue_of(log: AnswerLog, *, lone_concepts: bool = False) -> Catalogue:
-    """A concept of one item says nothing that the item does not, so it counts as none."""
     concept = pl.col("concept").min().cast(str) if log.has("concept") else pl.lit(None, pl.String)
     items = log.answers.group_by("topic", "item").agg(concept=concept).cast(pl.String)
-    shared = pl.when(pl.len().over("topic", "concept") > 1 - lone_concepts).then("concept")
-    return Catalogue.of(items.with_columns(shared).iter_rows())
+    return Catalogue.of(items.iter_rows()) if lone_concepts else catalogue_from(items)
+
+
+def catalogue_from(items: pl.DataFrame) -> Catalogue:
+    """A concept of one item says nothing that the item does not, so it counts as none."""
+    shared = pl.when(pl.len().over("topic", "concept") > 1).then("concept")
+    return Catalogue.of(items.select("topic", "item", shared).iter_rows())
+
+
+def logged_numbers(log: AnswerLog, column: str, places: Places) -> Floats:
+    """A numeric column at some rows; NaN where it is absent, missing or infinite."""
+    table = log.answers if log.has(column) else log.extra
+    if column not in table.columns:
+        return np.full(len(places), np.nan)
+    numbers = table[column].gather(places).cast(pl.Float64).to_numpy()
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def lucky_guess(options: NDArray[np.number]) -> Floats:

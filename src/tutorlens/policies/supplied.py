@@ -1,6 +1,6 @@
 """Policies that users supply, and the checks on them: a table of weights, or a function."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,33 +38,40 @@ class ItemWeights:
         _require_known(self.file, self.weights, set().union(*items.values()), "the log")
 
 
-def read_weights(file: str) -> ItemWeights:
-    """Read as a log is, so that the same ids match and the same untidiness is no obstacle."""
-    with opened(Path(file), ReadOptions(), kind="table of weights") as table:
-        columns = {name.strip().lower(): name for name in table.header}
-        if not {"item", "weight"} <= columns.keys():
+def read_columns(file: str, kind: str, *spellings: Sequence[str]) -> list[pl.Series]:
+    """Read as a log is, so that the same ids match and the same untidiness is no obstacle.
+
+    Each of `spellings` lists the names that one column may have.
+    """
+    wanted = ",".join(names[0] for names in spellings)
+    with opened(Path(file), ReadOptions(), kind=kind) as table:
+        header = {name.strip().lower(): name for name in table.header}
+        columns = [[header[name] for name in names if name in header] for names in spellings]
+        if not all(columns):
             raise InputError(
-                f"{file} has the columns {', '.join(table.header)}; it needs item,weight."
+                f"{file} has the columns {', '.join(table.header)}; it needs {wanted}."
             )
-        batches = list(table.batches([columns["item"], columns["weight"]]))
+        batches = list(table.batches([names[0] for names in columns]))
     if not batches:
-        raise InputError(f"{file} has no rows. Give a row of item,weight for each item.")
-    given = pl.concat(batches)
+        raise InputError(f"{file} has no rows. Give a row of {wanted} for each item.")
+    return [pl.concat(batches)[names[0]] for names in columns]
+
+
+def read_weights(file: str) -> ItemWeights:
+    items, given = read_columns(file, "table of weights", ["item"], ["weight"])
     try:
-        weights = cells.numbers(given[columns["weight"]], None)
+        weights = cells.numbers(given, None)
     except cells.BadCell as bad:
-        value = cells.quoted(given[columns["weight"]][bad.index])
+        value = cells.quoted(given[bad.index])
         raise InputError(f"{file}, row {bad.index + 1} holds {value}, {bad.problem}") from None
     found: dict[str, float] = {}
-    for place, (item, weight) in enumerate(
-        zip(cells.names(given[columns["item"]]), weights, strict=True), 1
-    ):
+    for place, (item, weight) in enumerate(zip(cells.names(items), weights, strict=True), 1):
         if item is None and weight is None:
             continue
         if item is None or weight is None or weight < 0:
             raise InputError(
                 f"{file}, row {place}: the item is {item!r} and its weight "
-                f"{given[columns['weight']][place - 1]!r}. Give a name and a number, 0 or more."
+                f"{given[place - 1]!r}. Give a name and a number, 0 or more."
             )
         if item in found:
             raise InputError(f"{file} lists the item {item!r} more than once. Keep one row for it.")

@@ -20,13 +20,6 @@ def interval_text(value: float | None, low: float | None, high: float | None) ->
     return f"{number(value)} ({number(low)} to {number(high)})"
 
 
-def duration(seconds: float) -> str:
-    units = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
-    size, unit = next((one for one in units if seconds >= one[0]), units[-1])
-    amount = f"{seconds / size:.3g}"
-    return f"{amount} {unit}{'' if amount == '1' else 's'}"
-
-
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 

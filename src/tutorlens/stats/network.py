@@ -6,6 +6,7 @@ does not go flat outside the data. Training is Adam with weight decay and a fall
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +84,7 @@ def train_network(
     return Network(standardise @ inner, outer.copy())
 
 
-def softmax(logits: Singles) -> Singles:
+def softmax(logits: NDArray[Any]) -> NDArray[Any]:
     """Along the last axis. A logit of minus infinity gets nothing."""
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     odds /= odds.sum(axis=-1, keepdims=True)

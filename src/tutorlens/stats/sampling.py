@@ -19,6 +19,11 @@ def fractions(hashes: NDArray[np.uint64], salt: ArrayLike) -> NDArray[np.float64
     return (mixed(hashes, salt) >> np.uint64(11)) * 2.0**-53
 
 
+def at_most(rows: NDArray[np.int64], most: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """A sample in order. It has no fixed stride, which probes could match."""
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, max(most, 1), replace=False))
+
+
 def draw(probabilities: NDArray[np.floating], uniform: NDArray[np.floating]) -> NDArray[np.int32]:
     """For each row, the column in which the running total passes its `uniform` share."""
     totals = probabilities.cumsum(axis=1)

@@ -1,29 +1,33 @@
-"""Checks on a topic's fitted models, each made on learners that the model has not seen."""
+"""Checks on the fitted models, each made on learners that the model has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from tutorlens.auditing.default.circumstances import CALENDAR, PERIOD_STARTS
+from tutorlens.auditing.default.context import CALENDAR
 from tutorlens.auditing.default.fold import Fold
-from tutorlens.learners.features import (
-    CONCEPT_BLOCK,
-    ELO_CHANCE,
-    ITEM_BLOCK,
-    JUST_ASKED,
-    LOG_GAP,
-    SEEN,
-)
-from tutorlens.learners.history import History
-from tutorlens.learners.knowledge import calibration_by_delay
-from tutorlens.learners.timeline import Codes, Floats, Mask, Places, Timeline, at_most
+from tutorlens.auditing.default.model_error import ModelError
+from tutorlens.log.answer_log import AnswerLog
+from tutorlens.model.batch import Learners, Replay
+from tutorlens.model.fitting import rough_fit, sampled, why_no_model
+from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences
+from tutorlens.policies import imitation
 from tutorlens.policies.eligibility import Eligibility
+from tutorlens.stats.sampling import at_most
 from tutorlens.stats.scoring import calibration_error, calibration_sums
 
-_ANSWERS_CHECKED = 100_000
+_DELAYS = {
+    "under 2 minutes": 120,
+    "2 to 30 minutes": 1800,
+    "30 minutes to 12 hours": 43200,
+    "12 hours to 2 days": 172800,
+    "over 2 days": np.inf,
+}
+_ROWS_FOR_AN_ARM, _LEAST_ROWS_OF_AN_ARM = 20_000, 200
 _PAIRS_FOR_PROPENSITY = 300_000
 _ROUNDING = 1.05
 """How far rounded propensities may add up beyond 1."""
@@ -31,7 +35,6 @@ _BORNE_OUT, _BORNE_OUT_IF_CERTAIN = 0.5, 0.1
 """The share of a claimed narrowing of the choice that the choice model should also find. A tutor
 that takes its top item is the hardest to model, so less is asked of a column of ones."""
 _ROWS_FOR_DRIFT, _PAIRS_FOR_DRIFT = 1500, 60_000
-_LEAST_DELAYED_ANSWERS, _LEAST_DELAYED_LEARNERS = 200, 30
 _NEW_KIND = 0.1
 _LEAST_OWN_DATE = 0.3
 _DATE_GAIN_WITH_NEW_KIND, _DATE_GAIN_ALONE = 0.005, 0.1
@@ -44,61 +47,58 @@ class HeldOut:
     """One half of the learners, with the other half's models."""
 
     fold: Fold
-    history: History
-    among: Mask
+    replay: Replay
+    context: Floats
+
+    @classmethod
+    def of(cls, log: AnswerLog, rows: Sequences, fold: Fold) -> "HeldOut":
+        replay = fold.knowledge.replay(log, rows)
+        return cls(fold, replay, fold.knowledge.context.for_choices(log, replay.sequences))
+
+    def choices(
+        self, topic: str, eligibility: Eligibility, among: Mask, most: int
+    ) -> Iterator[tuple[Places, Learners, Floats, Mask, Codes]]:
+        """For a sample of the topic's rows: them, their learners, success, eligible and logged."""
+        own = self.replay.sequences.topic_rows[topic]
+        rows = at_most(own[among[own]], most, np.random.default_rng(0))
+        for some, learners, eligible, logged in imitation.choice_states(
+            self.replay, topic, eligibility, rows
+        ):
+            eligible[np.arange(len(logged)), logged] = True
+            yield rows[some], learners, learners.predict(), eligible, logged
 
 
-@dataclass(frozen=True)
-class Predicted:
-    """Held-out answers beside the knowledge model's predictions."""
-
-    correct: Floats
-    chance: Floats
-    gap: Floats  # seconds since the item or its concept was last seen; NaN if never
-    learner: Codes
-
-    def facts(self, *, timed: bool) -> dict[str, Any]:
-        likelihood = np.where(self.correct > 0, self.chance, 1 - self.chance)
-        return {
-            "log_loss": float(-np.log(likelihood).mean()),
-            "ece": calibration_error(calibration_sums(self.chance, self.correct)),
-            "by_delay": calibration_by_delay(self.gap, self.chance, self.correct) if timed else [],
-        }
-
-    def why_no_gain(self, delay: float) -> str | None:
-        delayed = self.gap >= delay / 2
-        answers, learners = int(delayed.sum()), len(np.unique(self.learner[delayed]))
-        if answers >= _LEAST_DELAYED_ANSWERS and learners >= _LEAST_DELAYED_LEARNERS:
-            return None
-        return (
-            f"Only {answers:,} answers, from {learners:,} learners, came {delay / 7200:.3g} hours "
-            "or more after the item was last seen, too few to check the knowledge model at that "
-            f"delay. It takes {_LEAST_DELAYED_ANSWERS} from {_LEAST_DELAYED_LEARNERS} learners."
-        )
+def prediction_sums(chance: Floats, correct: Floats, gap: Floats) -> dict[str, Floats]:
+    """`gap` is the seconds since the item or its concept was last seen, and infinite if never."""
+    band = np.where(np.isinf(gap), len(_DELAYS), np.searchsorted(list(_DELAYS.values()), gap))
+    by_delay = [np.bincount(band, one, len(_DELAYS) + 1) for one in (None, chance, correct)]
+    return {
+        "outcome_loss": np.array([-np.log(np.where(correct > 0, chance, 1 - chance)).sum()]),
+        "outcome_calibration": calibration_sums(chance, correct),
+        "by_delay": np.array(by_delay, float).T,
+    }
 
 
-def predict_held_out(halves: Sequence[HeldOut], asked_as: Codes) -> Predicted:
-    parts = []
-    for half in halves:
-        line = half.history.timeline
-        rows = spread_rows(half.among & line.answered, _ANSWERS_CHECKED)
-        for span, described in half.history.describe(rows, line.item[rows, None]):
-            features, at = described[:, 0], rows[span]
-            _, known = half.fold.knowledge.predict(features, line.item[at], asked_as[at])
-            gaps = [
-                np.where(
-                    features[:, block + SEEN] > 0, np.expm1(features[:, block + LOG_GAP]), np.nan
-                )
-                for block in (ITEM_BLOCK, CONCEPT_BLOCK)
-            ]
-            parts.append(
-                (line.correct[at], known.mean.astype(float), np.fmin(*gaps), line.learner[at])
-            )
-    return Predicted(*map(np.concatenate, zip(*parts, strict=True)))
+def prediction_facts(sums: Mapping[str, Floats], *, timed: bool) -> dict[str, Any]:
+    by_delay = zip([*_DELAYS, "never seen"], sums["by_delay"].tolist(), strict=True)
+    return {
+        "log_loss": float(sums["outcome_loss"][0] / sums["by_delay"][:, 0].sum()),
+        "ece": calibration_error(sums["outcome_calibration"]),
+        "by_delay": [
+            {
+                "delay": name,
+                "answers": int(count),
+                "predicted": chance / count,
+                "actual": right / count,
+            }
+            for name, (count, chance, right) in by_delay
+            if count and timed
+        ],
+    }
 
 
 def check_propensity(
-    halves: Sequence[HeldOut], eligibility: Eligibility, logged: Floats
+    halves: Sequence[HeldOut], topic: str, eligibility: Eligibility, by_place: Floats
 ) -> dict[str, Any]:
     """Whether to use the logged propensities, and any reason to doubt them.
 
@@ -106,20 +106,35 @@ def check_propensity(
     averages 1 at most: it is the share of that policy which the tutor could have played. Chance
     and the choice model are two such policies.
     """
-    line = halves[0].history.timeline
-    chosen = line.practice & ~line.probe & ~np.isnan(logged)
-    if not chosen.any():
-        return {"used": False, "reason": "it is empty"}
-    ratios = []
+    most = max(_PAIRS_FOR_PROPENSITY // len(eligibility.pool), 200)
+    ratios, probes, lines = [], [], []
     for half in halves:
-        rows = spread_rows(half.among & chosen, _PAIRS_FOR_PROPENSITY // len(eligibility.pool))
-        for span, features in half.history.describe(rows):
-            eligible = _with_logged(eligibility, half, rows[span], features)
-            modelled = half.fold.tutor.item_probabilities(features, eligible)
-            of_logged = modelled[np.arange(len(features)), line.item[rows[span]]]
-            ratios.append(np.stack([1 / eligible.sum(axis=1), of_logged]) / logged[rows[span]])
+        line = half.replay.sequences
+        told = by_place[line.place]
+        for rows, learners, success, eligible, logged in half.choices(
+            topic, eligibility, line.practice & (told > 0), most
+        ):
+            modelled = half.fold.tutor.probabilities(
+                learners, success, eligible, half.context[rows]
+            )
+            of_logged = modelled[np.arange(len(rows)), logged]
+            ratios.append(np.stack([1 / eligible.sum(axis=1), of_logged]) / told[rows])
+            probes.append(line.probe[rows])
+        own = line.take(line.topic_rows[topic])
+        lines.append(own.take(own.practice & ~own.probe & (by_place[own.place] > 0)))
+    if not any(map(len, lines)):
+        return {"used": False, "reason": "it is empty"}
+    ratio, probe = np.hstack(ratios), np.concatenate(probes)
+    # A selector that explores logs one probability for both ways in which an item could come up.
+    explores = bool(probe.any() and np.median(ratio[0, probe]) > 2)
+    line = max(lines, key=len)
+    verdict = _judge_propensity(ratio[:, explores | ~probe], line, by_place[line.place])
+    return verdict | ({"includes_probes": True} if explores else {})
+
+
+def _judge_propensity(ratios: Floats, line: Sequences, logged: Floats) -> dict[str, Any]:
     # Capping can only lower the mean, and keeps one rare choice from deciding the check.
-    capped = np.minimum(np.hstack(ratios), 50)
+    capped = np.minimum(ratios, 50)
     means, noises = capped.mean(axis=1), 3 * capped.std(axis=1) / np.sqrt(capped.shape[1])
     for who, mean, noise in zip(("chance", "the choice model"), means, noises, strict=True):
         if mean > _ROUNDING + noise:
@@ -129,10 +144,10 @@ def check_propensity(
             )
             return {"used": False, "reason": reason}
     by_chance, by_model = means
-    needed = _BORNE_OUT_IF_CERTAIN if logged[chosen].min() == 1 else _BORNE_OUT
+    needed = _BORNE_OUT_IF_CERTAIN if logged.min() == 1 else _BORNE_OUT
     if by_model + noises[1] >= min(by_chance + needed * (1 - by_chance), 1 / _ROUNDING):
         return {"used": True, "reason": None}
-    total = _fixed_total(line.take(chosen), logged[chosen])
+    total = _fixed_total(line, logged)
     if total > _ROUNDING:
         reason = (
             f"each item always has the same value, and one learner's items add up to {total:.3g}, "
@@ -146,7 +161,7 @@ def check_propensity(
     return {"used": True, "reason": reason}
 
 
-def _fixed_total(line: Timeline, propensity: Floats) -> float:
+def _fixed_total(line: Sequences, propensity: Floats) -> float:
     """Where each item has one propensity throughout, their sum over a usual learner's items."""
     table = pl.DataFrame({"learner": line.learner, "item": line.item, "propensity": propensity})
     if table.n_unique(["item", "propensity"]) > table["item"].n_unique():
@@ -156,43 +171,47 @@ def _fixed_total(line: Timeline, propensity: Floats) -> float:
 
 
 def find_drift(
-    halves: Sequence[HeldOut], eligibility: Eligibility, period_edges: Floats
+    halves: Sequence[HeldOut], eligibilities: Mapping[str, Eligibility]
 ) -> dict[str, Any]:
     """Whether knowing the date helps to predict held-out choices, and where the choices turn."""
     moves, overall, gains, shifts = [], [], [], []
-    most = min(_ROWS_FOR_DRIFT, 50 + _PAIRS_FOR_DRIFT // len(eligibility.pool))
     for half in halves:
-        line = half.history.timeline
-        rows = spread_rows(half.among & line.practice, most)
-        for span, features in half.history.describe(rows):
-            eligible = _with_logged(eligibility, half, rows[span], features)
-            logged = np.arange(len(features)), line.item[rows[span]]
-            dated = half.fold.tutor.item_probabilities(features, eligible)[logged]
-            by_date = []
-            for date in _DATES:
-                features[..., CALENDAR] = 2 * date - 1
-                by_date.append(half.fold.tutor.item_probabilities(features, eligible))
-            undated = np.mean(by_date, axis=0)[logged]
-            gains.append(np.log((dated + 1e-4) / (undated + 1e-4)) * ~line.probe[rows[span]])
-            moves.append(np.abs(np.diff(by_date, axis=0)).sum(axis=2) / 2)
-            overall.append(np.abs(by_date[-1] - by_date[0]).sum(axis=1) / 2)
-            kinds = features[..., [ELO_CHANCE, ITEM_BLOCK + SEEN, JUST_ASKED]]
-            shifts.append(np.einsum("ri,rik->rk", by_date[-1] - by_date[0], kinds))
+        line, tutor = half.replay.sequences, half.fold.tutor
+        for topic, eligibility in eligibilities.items():
+            most = min(_ROWS_FOR_DRIFT, 50 + _PAIRS_FOR_DRIFT // len(eligibility.pool))
+            most = most * len(line.topic_rows[topic]) // len(line)
+            for rows, learners, success, eligible, logged in half.choices(
+                topic, eligibility, line.practice & (most > 0), most
+            ):
+                every = np.tile(np.arange(success.shape[1]), (len(rows), 1))
+                features = tutor.describe(learners, success, every, half.context[rows])
+                by_date = []
+                for date in (half.context[rows, CALENDAR, None], *(2 * _DATES - 1)):
+                    features[..., imitation.CONTEXT + CALENDAR] = date
+                    by_date.append(tutor.among(features, learners.items, eligible))
+                asked, dated = (np.arange(len(rows)), logged), by_date.pop(0)
+                saved = np.log((dated[asked] + 1e-4) / (np.mean(by_date, axis=0)[asked] + 1e-4))
+                gains.append(saved * ~line.probe[rows])
+                moves.append(np.abs(np.diff(by_date, axis=0)).sum(axis=2) / 2)
+                overall.append(np.abs(by_date[-1] - by_date[0]).sum(axis=1) / 2)
+                kinds = features[..., [imitation.SUCCESS, imitation.SEEN, imitation.JUST_ASKED]]
+                shifts.append(np.einsum("ri,rik->rk", by_date[-1] - by_date[0], kinds))
+    if not gains:
+        return {"changed": False, "log_loss_saved": 0.0, "changed_choices": 0.0, "around": None}
     gain, share = np.concatenate(gains), float(np.concatenate(overall).mean())
     # As a steady tutor's ratings wander, the date helps a little, but its kind of choice stays.
     new_kind = np.abs(np.vstack(shifts).mean(axis=0)).max() > _NEW_KIND
     needed = _DATE_GAIN_WITH_NEW_KIND if new_kind else _DATE_GAIN_ALONE
     changed = bool(gain.mean() > needed + 2 * gain.std() / np.sqrt(len(gain)))
     # Where everyone moves in step, the date is only the learners' progress under another name.
-    history = halves[0].history
-    progress = np.column_stack(
-        [np.ones(len(history.period)), np.log1p(line.position), line.position]
-    )
-    unexplained = history.period - progress @ np.linalg.lstsq(progress, history.period)[0]
-    changed &= bool(unexplained.var() > _LEAST_OWN_DATE * history.period.var())
+    line = halves[0].replay.sequences
+    calendar = halves[0].context[:, CALENDAR]
+    progress = np.column_stack([np.ones(len(line)), np.log1p(line.position), line.position])
+    unexplained = calendar - progress @ np.linalg.lstsq(progress, calendar)[0]
+    changed &= bool(unexplained.var() > _LEAST_OWN_DATE * calendar.var())
     running = np.cumsum(np.hstack(moves).mean(axis=1))
     halfway = np.interp(running[-1] / 2, np.r_[0, running], _DATES)
-    when = np.interp(halfway, PERIOD_STARTS[1:], period_edges)
+    when = np.quantile(line.time, halfway)
     return {
         "changed": changed,
         "log_loss_saved": float(gain.mean()),
@@ -201,14 +220,36 @@ def find_drift(
     }
 
 
-def _with_logged(eligibility: Eligibility, half: HeldOut, rows: Places, features: Any) -> Mask:
-    line = half.history.timeline
-    every_item = np.arange(len(eligibility.pool), dtype=np.int32)[None]
-    return eligibility.allows(line, rows, every_item, features) | (
-        every_item == line.item[rows, None]
-    )
+def arms_from_the_others(
+    log: AnswerLog, rows: Sequences, fold: Fold, hashes: NDArray[np.uint64], error: ModelError
+) -> dict[str, list[dict[str, Any]]]:
+    """By topic, each arm's accuracy as a model fitted without it predicts it.
 
-
-def spread_rows(among: Mask, most: int) -> Places:
-    """The rows to check, which are the same whatever the seed."""
-    return at_most(np.flatnonzero(among), max(most, 1), np.random.default_rng(0))
+    It is a test of extrapolation with a known answer. The range allows the error of that model's
+    parameters, and the systematic error that a finding would.
+    """
+    context = fold.knowledge.context
+    checks: dict[str, list[dict[str, Any]]] = {topic: [] for topic in rows.catalogue.topics}
+    arm, rng = context.arm_of(log, rows.place), np.random.default_rng(0)
+    for place, name in enumerate(context.arms):
+        within = np.isin(rows.learner, rows.learner[arm == place])
+        own, others = (
+            sampled(rows.take(one), hashes, _ROWS_FOR_AN_ARM) for one in (within, ~within)
+        )
+        if min(len(own), len(others)) < _LEAST_ROWS_OF_AN_ARM or why_no_model(others):
+            continue
+        model = rough_fit(others, 0)
+        chance, *draws = (
+            one.replay(own).chances for one in (model, *map(model.perturbed, [rng] * 8))
+        )
+        asked = own.practice & (context.arm_of(log, own.place) == place)
+        for topic, used in own.topic_rows.items():
+            used = used[asked[used]]
+            if len(used) >= _LEAST_ROWS_OF_AN_ARM:
+                estimate = float(chance[used].mean())
+                variance = np.mean([(one[used].mean() - estimate) ** 2 for one in draws])
+                variance += np.mean(chance[used] * (1 - chance[used])) / len(used) + error.size**2
+                margin, actual = 2 * float(variance) ** 0.5, float(own.correct[used].mean())
+                ends = {"estimate": estimate, "low": estimate - margin, "high": estimate + margin}
+                checks[topic].append({"arm": name, "rows": len(used), "actual": actual, **ends})
+    return checks

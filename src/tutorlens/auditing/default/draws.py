@@ -1,176 +1,224 @@
 """Each policy's choice at each row, and how much the logged choice says about it.
 
-Every item is ranked and scored for the tutor, but outcomes are predicted only for one item drawn
-from each policy. The draws are evenly spread along a learner's rows and follow the learner's hash,
-so their noise is slight, and the interval by learner covers it.
+Every item is ranked, but outcomes are predicted only for one item drawn from each policy. The draws
+are evenly spread along a learner's rows and follow the learner's hash, so their noise is slight,
+and the interval by learner covers it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tutorlens.auditing.default.described import DescribedHistories
-from tutorlens.auditing.default.tutor_model import TutorModel
-from tutorlens.compiled import kernel
-from tutorlens.learners.history import History
-from tutorlens.learners.knowledge import KnowledgeModel
-from tutorlens.learners.regression import Singles
-from tutorlens.learners.timeline import Codes, Floats, Places
+from tutorlens.auditing.default.fold import Fold
+from tutorlens.auditing.default.formats import Formats
+from tutorlens.model.batch import Learners, Replay
+from tutorlens.model.sequences import Codes, Floats, Mask, Places
 from tutorlens.policies.choosing import Policy
 from tutorlens.policies.eligibility import Eligibility
-from tutorlens.stats.sampling import fractions
-from tutorlens.stats.scoring import calibration_sums
+from tutorlens.policies.histories import Histories
+from tutorlens.policies.imitation import choice_states, with_rivals
+from tutorlens.stats.network import softmax
+from tutorlens.stats.sampling import draw, fractions
 
-ITEM_DRAW, FORMAT_DRAW, SIBLING_DRAW = 0, 1, 2
-_STRIDES = (0.6180339887498949, 0.41421356237309515, 0.7320508075688772)
+ITEM_DRAW, FORMAT_DRAW, SIBLING_DRAW, RIVAL_DRAW, ERROR_DRAW = range(5)
+# The fractional parts of square roots, whose multiples fill an interval evenly.
+_STRIDES = np.sqrt([1.25, 2, 3, 7, 11]) % 1 + [0.5, 0, 0, 0, 0]
 _DRAW_SALT = 7100
+# Beyond this many items, the tutor's probabilities are scaled by a sample of them.
+_MOST_RIVALS = 47
 
 
 @dataclass(frozen=True)
-class Actions:
-    """What a policy chooses among: each item, in each of the format choices that it may make."""
+class Logged:
+    """The rows to score. Each array follows `rows`."""
 
-    topic: str
-    items: Sequence[str]
-    choices: pl.DataFrame  # the format columns that the policy sets; empty if none
-    choice_of_format: Codes  # (formats,)
+    rows: Places  # in the replay
+    input_row: Places
+    learner: NDArray[np.uint64]
+    position: Places
+    probe: Mask
+    asked_as: Codes
+    context: Floats
+    rated: Floats  # `LiveRatings.before`, where there are several formats
 
-    @property
-    def width(self) -> int:
-        return max(self.choices.height, 1)
-
-    def table(self) -> pl.DataFrame:
-        items = pl.DataFrame({"item": self.items})
-        if not self.choices.width:
-            return items
-        return items.join(self.choices, how="cross", maintain_order="left_right")
+    def uniform(self, purpose: int) -> Floats:
+        """A number in [0, 1) for each row; a learner's numbers fill the interval evenly."""
+        return (
+            fractions(self.learner, _DRAW_SALT + purpose) + self.position * _STRIDES[purpose]
+        ) % 1
 
 
 @dataclass(frozen=True)
 class Draws:
-    """`item` has a column for each policy, then the modelled tutor's draw, then the logged item."""
+    """A candidate is each policy's draw, then the modelled tutor's, then the logged item."""
 
-    item: Codes  # (rows, policies + 2)
-    choice: Codes  # (rows, policies) the drawn choice of format
-    tutor: Singles  # (rows, policies + 2) the tutor's probability of `item`, were it no probe
-    policy: Singles  # (rows, policies) the policy's probability of the logged action
-    own: Singles  # (rows, policies) the policy's probability of its drawn action
-    eligible: Codes  # (rows,) how many items
-    checks: dict[str, Floats]  # sums, for the choice model's diagnostics
+    item: Codes  # (rows, candidates) among the topic's items
+    asked_as: Codes  # (rows, candidates)
+    other_lucky: Floats  # (rows, candidates) how much more luck the other format rule would give
+    of_format: Floats  # (rows, candidates) the tutor's probability of any format that was chosen
+    tutor: Floats  # (rows, candidates) its probability of `item`, were the row no probe
+    policy: Floats  # (rows, policies) the policy's probability of the logged action
+    own: Floats  # (rows, policies) its probability of its drawn action
+    fluke: Floats  # (rows, policies) the success of that draw, less the policy's mean
+    ahead: Mask  # (rows, policies) sooner than the item has ever come
+    eligible: Places  # (rows,) how many items
+    confidence: Floats  # (rows,) the tutor's probability of its likeliest item
+    guessed: Mask  # (rows,) whether that was the logged one
 
 
-def chance(hashes: NDArray[np.uint64], position: Places, purpose: int) -> Floats:
-    """A number in [0, 1) for each row; a learner's numbers fill the interval evenly."""
-    return (fractions(hashes, _DRAW_SALT + purpose) + position * _STRIDES[purpose]) % 1
+@dataclass(frozen=True)
+class Drawer:
+    topic: str
+    fold: Fold
+    eligibility: Eligibility
+    formats: Formats
+    chosen_formats: Sequence[str]  # the format columns that a policy sets
+    policies: Sequence[Policy]
 
+    @property
+    def width(self) -> int:
+        """How many actions each item is."""
+        return max(self.formats.chosen(self.chosen_formats)[0].height, 1)
 
-def draw_choices(
-    history: History,
-    rows: Places,
-    *,
-    policies: Sequence[Policy],
-    actions: Actions,
-    logged_choice: Codes,
-    input_row: Places,
-    luck: Floats,
-    knowledge: KnowledgeModel,
-    tutor: TutorModel,
-    eligibility: Eligibility,
-    record: list[pl.DataFrame] | None,
-) -> Draws:
-    """`logged_choice`, `input_row` and `luck` follow `rows`. `record` collects the choices."""
-    line, count, width = history.timeline, len(policies), actions.width
-    item = np.empty((len(rows), count + 2), np.int32)
-    item[:, -1] = line.item[rows]
-    choice = np.empty((len(rows), count), np.int32)
-    by_tutor, by_policy = np.empty(item.shape, np.float32), np.empty(choice.shape, np.float32)
-    own = np.empty(choice.shape, np.float32)
-    eligible_items, likeliest = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
-    confidence = np.empty(len(rows), np.float32)
+    def draws(self, replay: Replay, logged: Logged, record: list[pl.DataFrame] | None) -> Draws:
+        """`record` collects each policy's probabilities."""
+        choices, choice_of_format = self.formats.chosen(self.chosen_formats)
+        actions = pl.DataFrame({"item": replay.model.catalogue.topics[self.topic].items})
+        if choices.width:
+            actions = actions.join(choices, how="cross", maintain_order="left_right")
+        named = {column: actions[column].to_list() for column in actions.columns}
+        uniform, width = [logged.uniform(one) for one in range(RIVAL_DRAW + 1)], self.width
+        parts = []
+        for some, learners, eligible, asked in choice_states(
+            replay, self.topic, self.eligibility, logged.rows
+        ):
+            each, success = np.arange(len(asked)), learners.predict()
+            ranked, by_action = self._in_formats(learners, success, choice_of_format)
+            histories = Histories(
+                self.topic,
+                named["item"],
+                named.get("direction"),
+                named.get("options"),
+                logged.input_row[some],
+                logged.position[some],
+                np.repeat(eligible, width, axis=1),
+                by_action,
+                ranked,
+            )
+            histories.eligible.flags.writeable = histories.success.flags.writeable = False
+            asked_choice = choice_of_format[logged.asked_as[some]]
+            drawn = np.empty((len(asked), len(self.policies)), np.int32)
+            own, of_logged, fluke = np.empty((3, *drawn.shape))
+            for place, policy in enumerate(self.policies):
+                chances = policy.probabilities(histories)
+                drawn[:, place] = action = draw(chances, uniform[ITEM_DRAW][some])
+                own[:, place] = chances[each, action]
+                of_logged[:, place] = chances[each, asked * width + asked_choice]
+                fluke[:, place] = by_action[each, action] - np.einsum(
+                    "ij,ij->i", chances, by_action
+                )
+                if record is not None:
+                    record.append(_listed(policy.name, chances, histories.row, actions))
+            item, choice = np.divmod(drawn, width)
+            ahead = self.eligibility.is_ahead(learners, item)
 
-    table = actions.table()
-    named = {column: table[column].to_list() for column in table.columns}
-    mixes, guess = _format_mixes(knowledge, actions)
-    every_item = np.arange(len(actions.items), dtype=np.int32)[None]
-    for span, features in history.describe(rows):
-        each, logged = np.arange(len(features)), item[span, -1]
-        eligible = eligibility.allows(line, rows[span], every_item, features)
-        # Only a stray repeat after the pool has run out leaves nothing to choose from.
-        eligible[each, logged] |= ~eligible.any(axis=1)
-        histories = DescribedHistories(
-            topic=actions.topic,
-            items=named["item"],
-            direction=named.get("direction"),
-            options=named.get("options"),
-            row=input_row[span],
-            position=line.position[rows[span]],
-            eligible=np.repeat(eligible, width, axis=1),
-            success=knowledge.success(features, mixes, guess).reshape(len(each), -1),
-            learners=None,  # type: ignore[arg-type]
-            _features=features,
+            rivals = min(eligible.shape[1] - 1, _MOST_RIVALS)
+            columns, weights = with_rivals(
+                learners, eligible, asked, uniform[RIVAL_DRAW][some], rivals
+            )
+            columns = np.column_stack([columns, item])
+            features = self.fold.tutor.describe(learners, success, columns, logged.context[some])
+            scores = self.fold.tutor.scores(
+                features, np.take_along_axis(learners.items, columns, 1)
+            )
+            shares = softmax(scores[:, : rivals + 1] + weights)
+            top = shares.argmax(axis=1)
+            tutor = np.exp(
+                np.minimum(scores - (scores[each, top] + weights[each, top])[:, None], 50)
+            )
+            tutor = np.minimum(tutor * shares[each, top][:, None], 1)
+            kept = np.tile([*range(rivals + 1, columns.shape[1]), 0, 0], (len(asked), 1))
+            kept[:, -2] = draw(shares, uniform[ITEM_DRAW][some])
+            likeliest = np.where(weights > -np.inf, tutor[:, : rivals + 1], 0)
+            formats = self._formats(
+                features[each[:, None], kept] if len(self.formats) > 1 else features[:, :0],
+                logged.rated[some],
+                learners.items[0][np.take_along_axis(columns, kept, 1)],
+                np.take_along_axis(tutor, kept, 1) * eligible.sum(axis=1, keepdims=True),
+                logged.probe[some],
+                np.column_stack([choice, asked_choice, asked_choice]),
+                choice_of_format,
+                uniform[FORMAT_DRAW][some],
+            )
+            parts.append(
+                Draws(
+                    np.take_along_axis(columns, kept, 1),
+                    *formats,
+                    np.take_along_axis(tutor, kept, 1),
+                    of_logged,
+                    own,
+                    fluke,
+                    ahead,
+                    eligible.sum(axis=1),
+                    likeliest.max(axis=1),
+                    # Among equals, the first column would always be the logged item.
+                    (likeliest + 1e-9 * ((columns[:, : rivals + 1] * 0.618) % 1)).argmax(axis=1)
+                    == 0,
+                )
+            )
+        return Draws(
+            *(np.concatenate([getattr(one, f.name) for one in parts]) for f in fields(Draws))
         )
-        histories.eligible.flags.writeable = histories.success.flags.writeable = False
-        logged_action = logged * width + logged_choice[span]
-        for place, policy in enumerate(policies):
-            probabilities = policy.probabilities(histories)
-            drawn = draw(probabilities, luck[span])
-            item[span, place], choice[span, place] = np.divmod(drawn, width)
-            own[span, place] = probabilities[each, drawn]
-            by_policy[span, place] = probabilities[each, logged_action]
-            if record is not None:
-                record.append(_listed(policy.name, probabilities, histories.row, table))
-        probabilities = tutor.item_probabilities(features, eligible)
-        item[span, -2] = draw(probabilities, luck[span])
-        by_tutor[span] = np.take_along_axis(probabilities, item[span], axis=1)
-        eligible_items[span], likeliest[span] = eligible.sum(axis=1), probabilities.argmax(axis=1)
-        confidence[span] = probabilities[each, likeliest[span]]
 
-    judged = ~line.probe[rows] & (by_tutor[:, -1] > 0)
-    checks = {
-        "choice_calibration": calibration_sums(
-            confidence[judged], (likeliest == item[:, -1])[judged]
-        ),
-        "choice_loss": np.array([-np.log(by_tutor[judged, -1], dtype=float).sum()]),
-        "chance_loss": np.array([np.log(eligible_items[judged]).sum()]),
-    }
-    return Draws(item, choice, by_tutor, by_policy, own, eligible_items, checks)
+    def _in_formats(
+        self, learners: Learners, success: Floats, choice_of_format: Codes
+    ) -> tuple[Learners, Floats]:
+        """Each item in each format that a policy can choose, asked as openly as that allows."""
+        if not self.chosen_formats:
+            return learners, success
+        width, items = self.width, success.shape[1]
+        lucky = np.where(choice_of_format == np.arange(width)[:, None], self.formats.lucky, 1)
+        least = lucky == lucky.min(axis=1, keepdims=True)
+        shift = least @ self.formats.shifts(learners.model) / least.sum(axis=1)
+        ranked = learners.among(np.repeat(np.arange(items), width)[None])
+        return ranked, ranked.predict(np.tile(lucky.min(axis=1), items), np.tile(shift, items))
 
-
-@kernel
-def draw(probabilities: Singles, luck: Floats) -> Codes:
-    """For each row, the column in which the running total passes `luck`."""
-    drawn = np.zeros(len(luck), np.int32)
-    for row in range(len(luck)):
-        left = luck[row]
-        for column in range(probabilities.shape[1]):
-            if probabilities[row, column] > 0:
-                drawn[row] = column
-                left -= probabilities[row, column]
-                if left < 0:
-                    break
-    return drawn
-
-
-def _format_mixes(knowledge: KnowledgeModel, actions: Actions) -> tuple[Singles, Singles]:
-    """The formats that rank each choice, and their chance of a guess: as open as it allows."""
-    if not actions.choices.width:
-        return knowledge.open_mix[None], np.zeros(1, np.float32)
-    guess = np.where(
-        actions.choice_of_format == np.arange(actions.width)[:, None], knowledge.formats.guess, 1
-    )
-    least = guess.min(axis=1)
-    mixes = guess == least[:, None]
-    return (mixes / mixes.sum(axis=1, keepdims=True)).astype(np.float32), least
+    def _formats(
+        self,
+        features: Floats,
+        rated: Floats,
+        items: Codes,
+        likely: Floats,
+        probe: Mask,
+        choice: Codes,
+        choice_of_format: Codes,
+        uniform: Floats,
+    ) -> tuple[Codes, Floats, Floats]:
+        """`asked_as`, `other_lucky` and `of_format`."""
+        rule, of_format = self.fold.format_rule, np.ones(choice.shape)
+        if rule is None:
+            return np.zeros(choice.shape, np.int32), 0 * of_format, of_format
+        chances, other = rule.chances(features, rule.ratings.log_odds(rated, items), likely)
+        chances[probe] = other[probe] = rule.on_probes
+        if self.chosen_formats:
+            fits = choice_of_format == choice[..., None]
+            of_format = (chances * fits).sum(axis=-1)
+            # The modelled tutor chooses its own format.
+            fits[:, -2] = True
+            chances, other = (
+                softmax(np.where(fits, np.log(one + 1e-9), -np.inf)) for one in (chances, other)
+            )
+        drawn = draw(chances.reshape(choice.size, -1), np.repeat(uniform, choice.shape[1]))
+        more_luck = ((other - chances) * self.formats.lucky).sum(axis=-1)
+        return drawn.reshape(choice.shape), more_luck, of_format
 
 
-def _listed(
-    policy: str, probabilities: Singles, rows: Places, actions: pl.DataFrame
-) -> pl.DataFrame:
-    row, action = np.nonzero(probabilities)
-    exact = probabilities / probabilities.sum(axis=1, keepdims=True, dtype=np.float64)
+def _listed(policy: str, chances: Floats, rows: Places, actions: pl.DataFrame) -> pl.DataFrame:
+    row, action = np.nonzero(chances)
+    exact = chances / chances.sum(axis=1, keepdims=True, dtype=np.float64)
     return actions[action].select(
         pl.Series("row", rows[row]),
         pl.lit(policy).alias("policy"),

@@ -1,94 +1,116 @@
 """The models fitted on one half of the learners, which score the other half."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tutorlens.auditing.default.tutor_model import TutorModel, fit_tutor
-from tutorlens.learners.features import LEARNING_FEATURES
-from tutorlens.learners.formats import Formats
-from tutorlens.learners.history import History
-from tutorlens.learners.knowledge import DERIVED_FEATURES, KnowledgeModel, fit_knowledge
-from tutorlens.learners.outcome_model import OutcomeModel, Prediction, fit_outcome_model
-from tutorlens.learners.regression import LOGIT_SPREAD, Singles, varying
-from tutorlens.learners.timeline import Codes, Floats, Mask, at_most
+from tutorlens.auditing.default.context import Context, item_ratings
+from tutorlens.auditing.default.formats import FormatRule, Formats, fit_format_rule
+from tutorlens.auditing.default.model_error import DRAWS
+from tutorlens.auditing.default.outcomes import Asked, RewardModel, fit_reward_models
+from tutorlens.auditing.default.ratings import LiveRatings
+from tutorlens.auditing.settings import Settings
+from tutorlens.log.answer_log import AnswerLog
+from tutorlens.model.batch import BatchModel, Replay, plausible_models
+from tutorlens.model.fitting import fit_forms, rough_fit, sampled
+from tutorlens.model.sequences import Floats, Places, Sequences
 from tutorlens.policies.eligibility import Eligibility
+from tutorlens.policies.imitation import ChoiceModel, fit_choice_model
 from tutorlens.policies.rewards import Reward
+from tutorlens.stats.sampling import at_most
 
-_MOST_ROWS = 200_000
-_SPREAD_BESIDE_KNOWLEDGE = 0.15
+MOST_ROWS = 250_000
+"""Of a half, for its models. Beyond this their error is mostly of form, and not of sampling."""
+_ROUGH_ROWS, _REWARD_ROWS = 60_000, 60_000
 
 
 @dataclass(frozen=True)
-class RewardModel:
-    mean: OutcomeModel  # where the reward has a value
-    has_value: OutcomeModel | None = None  # for a ratio
+class Knowledge:
+    context: Context
+    model: BatchModel
+    variants: list[BatchModel]
+    """Draws over the forms of memory and their parameters."""
+
+    def replay(self, log: AnswerLog, rows: Sequences) -> Replay:
+        return self.model.replay(self.context.with_covariates(log, rows))
 
 
 @dataclass(frozen=True)
 class Fold:
-    knowledge: KnowledgeModel
-    tutor: TutorModel
+    knowledge: Knowledge
+    tutor: ChoiceModel
+    format_rule: FormatRule | None  # None where there is one format
     rewards: Mapping[str, RewardModel]
 
-    def predict(
-        self, reward: str, design: Singles, item: Codes, correct: Prediction
-    ) -> tuple[Prediction, Prediction | None]:
-        """The reward where it has a value and, for a ratio, the chance that it has one."""
-        model = self.rewards[reward]
-        mean = correct if reward == "correct" else model.mean.predict(design, item)
-        return mean, model.has_value.predict(design, item) if model.has_value else None
+
+def fit_knowledge(
+    log: AnswerLog, rows: Sequences, hashes: NDArray[np.uint64], settings: Settings, seed: int
+) -> tuple[Knowledge, Replay]:
+    """Also its replay of the rows that it was fitted to."""
+    context = Context.of(log, rows, settings.covariates)
+    rows = context.with_covariates(log, rows)
+    context, own = context.with_signals(rows, rough_fit(sampled(rows, hashes, _ROUGH_ROWS), seed))
+    forms = fit_forms(
+        context.with_covariates(log, rows, own, at_row=True), hashes, seed=seed, fewest_learners=2
+    ).forms
+    # In one order for both halves, since an error of form is common to them.
+    by_name = sorted(forms, key=lambda form: form.name)
+    variants = plausible_models(by_name, DRAWS // 2, seed)
+    return Knowledge(context, forms[0], variants), forms[0].replay(
+        context.with_covariates(log, rows, own)
+    )
 
 
 def fit_fold(
-    history: History,
-    among: Mask,
+    log: AnswerLog,
+    knowledge: Knowledge,
+    replay: Replay,
     *,
-    eligibility: Eligibility,
+    eligibilities: dict[str, Eligibility],
     formats: Formats,
-    asked_as: Codes,
-    arms: int,
+    ratings: LiveRatings | None,
     observed: Mapping[Reward, Floats],
-    seed: tuple[int, ...],
+    time_limit: float,
+    seed: int,
 ) -> Fold:
-    """Fit on the rows `among`. `asked_as` and each of `observed` follow the history's rows."""
-    line, items = history.timeline, len(eligibility.pool)
-
-    def generator(purpose: str) -> np.random.Generator:
-        # One for each model, so that a reward's result does not depend on which others were asked.
-        return np.random.default_rng([*seed, *purpose.encode()])
-
-    rows = at_most(np.flatnonzero(among & line.answered), _MOST_ROWS, generator("rows"))
-    item, asked_as = line.item[rows], asked_as[rows]
-    knowledge, features = fit_knowledge(history, rows, formats, asked_as, generator("correct"))
-    tutor = fit_tutor(
-        history, eligibility, formats, rows, features, asked_as, arms, generator("tutor")
+    """Each of `observed` follows the log's rows."""
+    rng, rows = np.random.default_rng(seed), replay.sequences
+    context = knowledge.context.for_choices(log, rows)
+    tutor, used, features = fit_choice_model(
+        replay,
+        eligibilities,
+        rng,
+        context=context.__getitem__,
+        item_ratings=np.column_stack([item_ratings(log, rows), knowledge.context.plain_ease]),
     )
-    design, _ = knowledge.predict(features, item, asked_as)
-    practice, used = line.practice[rows], varying(design)
-
-    def fit(reward: Reward, outcome: Floats) -> OutcomeModel:
-        kept = practice & ~np.isnan(outcome)
-        # Other rewards follow mostly from what the learner knows. A tighter prior on the rest keeps
-        # them from running off where the tutor never goes.
-        spread = np.where(used, LOGIT_SPREAD if reward.delayed else _SPREAD_BESIDE_KNOWLEDGE, 0.0)
-        spread[LEARNING_FEATURES : features.shape[1]] *= reward.delayed
-        spread[-DERIVED_FEATURES:] = 1.0
-        return fit_outcome_model(
-            design[kept],
-            item[kept],
-            outcome[kept],
-            spread=spread,
-            items=items,
-            bounded=reward.bounded,
-            # What a user calls a column must not sway its verdict.
-            rng=generator("column" if reward.unit == "plain" else reward.name),
+    rule = None
+    if ratings is not None:
+        asked_as, arms = formats.of(rows), len(knowledge.context.arms)
+        on_probes = asked_as[rows.practice & rows.probe]
+        rated = ratings.log_odds(ratings.before(log, rows)[used], rows.item[used, None])[:, 0]
+        rule = fit_format_rule(
+            features, ratings, rated, asked_as[used], on_probes, formats, arms, rng
         )
+    used, asked = as_logged(replay, _REWARD_ROWS)
+    own = {reward: values[rows.place[used]] for reward, values in observed.items()}
+    own = {reward: values for reward, values in own.items() if not np.isnan(values).all()}
+    models = fit_reward_models(asked, rows.correct[used], own, len(rows.paths), time_limit)
+    return Fold(knowledge, tutor, rule, models)
 
-    models = {}
-    for reward, values in observed.items():
-        mean = knowledge.model if reward.name == "correct" else fit(reward, values[rows])
-        has_value = fit(reward, 1.0 - np.isnan(values[rows])) if reward.ratio else None
-        models[reward.name] = RewardModel(mean, has_value)
-    return Fold(knowledge, tutor, models)
+
+def as_logged(replay: Replay, most: int) -> tuple[Places, Asked]:
+    """A sample of the practice rows, each as it was asked."""
+    rows = replay.sequences
+    wanted = np.zeros(len(rows), bool)
+    wanted[at_most(np.flatnonzero(rows.practice), most, np.random.default_rng(0))] = True
+    used, parts = [own[wanted[own]] for own in rows.topic_rows.values()], []
+    for own in used:
+        for some, learners in replay.states(own, rows.item[own, None]):
+            at = own[some, None]
+            parts.append(Asked.of(learners, rows.lucky[at], replay.shift[at]))
+    columns = (
+        np.concatenate([getattr(one, field.name)[:, 0] for one in parts]) for field in fields(Asked)
+    )
+    return np.concatenate(used), Asked(*columns)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tutorlens.auditing.scores import RowScores
-from tutorlens.learners.timeline import Floats, Places, Timeline
+from tutorlens.model.sequences import Floats, Places, Sequences
 
 _LEAST_RETURNS = 30
 
 
-def usual_return(line: Timeline, *, timed: bool) -> dict[str, Any]:
+def usual_return(line: Sequences, *, timed: bool) -> dict[str, Any]:
     rows = np.flatnonzero(line.practice & (line.next_attempt >= 0))
     later = line.next_attempt[rows]
     return {
@@ -21,7 +21,7 @@ def usual_return(line: Timeline, *, timed: bool) -> dict[str, Any]:
     }
 
 
-def return_sums(line: Timeline, rows: Places, scores: RowScores) -> Floats:
+def return_sums(line: Sequences, rows: Places, scores: RowScores) -> Floats:
     """For each policy, over the returns: the weight, its square, and the weighted log wait."""
     assert scores.support is not None
     later = line.next_attempt[rows]

@@ -1,7 +1,6 @@
 """Fitting the paper's three models to one topic."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,9 +20,11 @@ from tutorlens.auditing.paper.states import (
 )
 from tutorlens.auditing.paper.targets import POLICIES
 from tutorlens.errors import InputError
-from tutorlens.learners.timeline import timelines
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.shards import keep_rows
+from tutorlens.model.sequences import Sequences
 from tutorlens.policies.eligibility import studied_first
+from tutorlens.workers.threads import local_workers
 
 _OBJECTIVES = {"correct": "binary", "log_time": "regression"}
 REWARDS = tuple(_OBJECTIVES)
@@ -61,6 +62,8 @@ class PaperMethod:
         load_lightgbm()
         return history_of(log, seed=self.seed, holdout=self.holdout)
 
+    prepare_to_fit = prepare
+
     def fit(
         self, log: AnswerLog, prepared: History, topic: str, items: Sequence[str]
     ) -> PaperModels:
@@ -95,8 +98,10 @@ class PaperMethod:
             forest.raw_scores(states.features[:1])  # compiles while the slower fit still runs
             return forest
 
-        with ThreadPoolExecutor() as pool:
-            fits = {name: pool.submit(fit_forest, name) for name in sorted({"correct", *rewards})}
+        with local_workers() as workers:
+            fits = {
+                name: workers.submit(fit_forest, name) for name in sorted({"correct", *rewards})
+            }
             behaviour = fit_behaviour(states, item, len(items))
             choice_model = behaviour.checks(states, item)
             forests = {name: fit.result() for name, fit in fits.items()}
@@ -119,15 +124,16 @@ class PaperMethod:
                 "missing_features": missing_features(log),
                 "marked_direction": direction,
                 "skipped_rewards": unfitted,
-                "doubts": dict.fromkeys(rewards, _UNSTUDIED) if _studies(log, topic, items) else {},
+                "doubts": dict.fromkeys(rewards, _UNSTUDIED) if _studies(log, topic) else {},
             },
         )
 
 
-def _studies(log: AnswerLog, topic: str, items: Sequence[str]) -> bool:
+def _studies(log: AnswerLog, topic: str) -> bool:
     if not log.answers["correct"].has_nulls():
         return False
-    return bool(studied_first(timelines(log, {topic: items})[topic], len(items)).any())
+    line = Sequences.of(keep_rows(log, (log.answers["topic"] == topic).to_numpy()))
+    return bool(studied_first(line, len(line.paths)).any())
 
 
 def _refuse_too_little(history: History, rows: Places, train_right: Floats, items: int) -> None:

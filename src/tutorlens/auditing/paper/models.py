@@ -14,6 +14,7 @@ from tutorlens.auditing.paper.states import Floats, History, Places, item_places
 from tutorlens.auditing.paper.targets import POLICIES
 from tutorlens.auditing.scores import Outcome, RewardScores, RowScores
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.policies.rewards import log_time
 
 
 def logged_reward(log: AnswerLog, rows: Places, reward: str) -> Floats:
@@ -22,7 +23,7 @@ def logged_reward(log: AnswerLog, rows: Places, reward: str) -> Floats:
         return log.answers["correct"].gather(rows).cast(pl.Float64).to_numpy()
     if not log.has("response_time"):
         return np.full(len(rows), np.nan)
-    return np.log1p(1000 * log.answers["response_time"].gather(rows).to_numpy())
+    return log_time(log.answers["response_time"].gather(rows).to_numpy())
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class PaperModels:
             diagnostics=reward_check_sums(outcomes),
         )
 
-    def describe(self, diagnostics: Mapping[str, Floats]) -> dict[str, Any]:
+    def describe(self, diagnostics: Mapping[str, Floats], _plan: object = None) -> dict[str, Any]:
         """This topic's checks, from the sum of every shard's `RowScores.diagnostics`."""
         checks = {**reward_checks(diagnostics), "train_rows": self.train_rows}
         return {**self.facts, "reward_models": checks}

@@ -14,7 +14,7 @@ from tutorlens.report.audit.wording import lift_figures, policy_title, pooled, u
 from tutorlens.report.blocks import Advice
 from tutorlens.report.wording import counted, joined
 
-LEARNING = ("gain", "next_probe")
+LEARNING = ("gain_per_minute", "gain", "next_probe")
 _UNWELCOME = {
     "correct": "lower",
     "next_correct": "lower",
@@ -38,7 +38,15 @@ def _from_findings(result: AuditResult) -> Advice:
     if not findings:
         return _without_findings(result)
     sure, cannot = list(_how_sure(result, findings)), list(_limits(result, findings))
-    settled = [one for one in findings if one["verdict"] != "unknown"]
+    swept = [
+        one for one in pooled(result.sweep) if one["policy"] not in result.settings["policies"]
+    ]
+    # Only a gain is taken from the sweep: a warning against each of its targets would be noise.
+    gains = {
+        one["policy"] for one in swept if one["reward"] in LEARNING and one["verdict"] == "higher"
+    }
+    swept = [one for one in swept if one["policy"] in gains]
+    settled = [one for one in (*findings, *swept) if one["verdict"] != "unknown"]
     if result.settings["method"] == "paper":
         do = [
             "Run the audit again without --method paper before you change anything.",
@@ -59,6 +67,11 @@ def _from_findings(result: AuditResult) -> Advice:
         )
 
     learning = [one for one in settled if one["reward"] in LEARNING]
+    # Learners' time is what is spent, so a verdict by the minute outranks one by the question.
+    by_minute = {one["policy"] for one in learning if one["reward"] == LEARNING[0]}
+    learning = [
+        one for one in learning if one["reward"] != "gain" or one["policy"] not in by_minute
+    ]
     worse = {one["policy"]: one for one in learning if one["verdict"] == "lower"}
     better = [one for one in learning if one["verdict"] == "higher" and one["policy"] not in worse]
     better.sort(key=lambda one: (LEARNING.index(one["reward"]), -one["lift_low"]))
@@ -85,7 +98,7 @@ def _from_findings(result: AuditResult) -> Advice:
     price = f" It would also {joined([_effect(result, one) for one in costs])}." if costs else ""
     do = [
         f"Try {name} on a random share of learners, and test both groups later.",
-        best["sentence"] + price,
+        " ".join(one["sentence"] for one in own if one is best or one["reward"] == "gain") + price,
     ]
     others = dict.fromkeys(one["policy"] for one in better if one["policy"] != best["policy"])
     if others:
@@ -198,9 +211,11 @@ def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
         yield "Some ranges leave out zero and are still unknown: too little lies behind them."
     if result.settings["method"] == "paper":
         yield "Each range is a 95% interval, which allows for chance and not for a wrong model."
+        yield from filter(None, [result.assumption])
     else:
+        opening = f"{result.assumption} If so, the" if result.assumption else "The"
         yield (
-            "The true figure should lie in its range 19 times in 20. Ranges are wider for "
+            f"{opening} true figure should lie in its range 19 times in 20. Ranges are wider for "
             "questions that the tutor rarely asks."
         )
     if any(one["reward"] == "gain" for one in settled):

@@ -49,5 +49,5 @@ def _without_learner_ids(result: AuditResult, log: AnswerLog | None) -> AuditRes
     if result.settings["by"] != "learner" and 2 * len(learners & groups.keys()) <= len(learners):
         return result
     names = {group: f"Learner #{place}" for place, group in enumerate(groups, start=1)}
-    splits = tuple({**split, "group": names[split["group"]]} for split in result.splits)
+    splits = tuple(replace(split, group=names[split.group]) for split in result.splits)
     return replace(result, splits=splits)

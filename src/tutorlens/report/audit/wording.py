@@ -4,14 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tutorlens.auditing.result import AuditResult, Record
+from tutorlens.auditing.result import AuditResult, Finding, Record
 from tutorlens.auditing.sentences import figure, in_unit
 from tutorlens.report.blocks import Table
 from tutorlens.report.wording import number, topic_title
 
 LIFT = ("lift", "lift_low", "lift_high")
 DIFFERENCE = ("difference", "difference_low", "difference_high")
-_UNITS = {"points": "points", "percent": "% change", "items": "items a question", "plain": ""}
+_UNITS = {
+    "points": "points",
+    "percent": "% change",
+    "items": "items a question",
+    "items a minute": "items a minute",
+    "plain": "",
+}
 _POLICIES = {
     "uniform": "Random order",
     "least-practised": "Least practised first",
@@ -47,11 +53,18 @@ def with_topic_titles(result: AuditResult) -> AuditResult:
     if not result.log.get("topic_names"):
         return result
     tables: dict[str, Any] = {
-        name: tuple({**one, "topic": topic_title(result.log, one["topic"])} for one in table)
+        name: tuple(_retitled(result, one) for one in table)
         for name, table in vars(result).items()
         if isinstance(table, tuple) and table and isinstance(table[0], Mapping)
     }
     return replace(result, **tables)
+
+
+def _retitled(result: AuditResult, record: Record) -> Record:
+    title = topic_title(result.log, record["topic"])
+    return (
+        replace(record, topic=title) if isinstance(record, Finding) else {**record, "topic": title}
+    )
 
 
 def policy_title(policy: str) -> str:

@@ -5,7 +5,8 @@ from tutorlens.model.learning import Effect
 from tutorlens.model.modelling import ModelFit
 from tutorlens.model.predicting import Predictions
 from tutorlens.report.blocks import Block, Heading, Table
-from tutorlens.report.wording import counted, duration, log_size, number
+from tutorlens.report.wording import counted, log_size, number
+from tutorlens.words import duration
 
 _SHOWN = 5
 

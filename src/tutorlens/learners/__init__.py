@@ -1,1 +1,0 @@
-"""What was known before each answer: history, item difficulty and the knowledge model."""

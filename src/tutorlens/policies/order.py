@@ -1,0 +1,198 @@
+"""What a tutor always teaches before what: prerequisites, and order that nothing explains."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tutorlens.errors import InputError
+from tutorlens.log import cells
+from tutorlens.model.catalogue import TopicItems
+from tutorlens.model.sequences import Floats, Mask, Places, Sequences
+from tutorlens.policies.supplied import read_columns
+
+MISSED_CHANCES = 12.0
+"""Something was barred where it should have come this many times: by chance, 1 in 160,000."""
+_STRAYS = 0.02
+"""The share of learners who may break a rule, as by a teacher's override."""
+_FEWEST_ENTRANTS = 20
+_MOST_CONCEPTS = 200
+_ALIKE_EASE = 0.3
+"""Logits within which a tutor that matches difficulty to level would take one item for another."""
+_NEARLY_ALL = 0.9
+_NAMES = ("item", "concept", "skill", "topic")
+_NEEDS = ("prerequisite", "prerequisites", "requires", "needs", "after")
+
+
+@dataclass(frozen=True)
+class Prerequisites:
+    file: str
+    pairs: Sequence[tuple[str, str]]
+    """An item or concept, and one that must come before it."""
+
+    def require_known(self, items: pl.DataFrame) -> None:
+        """`items` has the log's `topic`, `item` and `concept`."""
+        known, topics = {*items["item"], *items["concept"]}, set(items["topic"])
+        for name in (name for pair in self.pairs for name in pair if name in topics - known):
+            raise InputError(
+                f"{self.file} names the topic {name!r}, and a policy chooses within one topic. To "
+                "choose across them, read it as a concept: --column concept=NAME --column topic="
+            )
+        if unknown := [name for pair in self.pairs for name in pair if name not in known]:
+            raise InputError(
+                f"{self.file} names {unknown[0]!r}, which is no item or concept of the log. Ids "
+                "are text, so 007 is not 7."
+            )
+
+
+def read_prerequisites(file: str) -> Prerequisites:
+    columns = read_columns(file, "table of prerequisites", _NAMES, _NEEDS)
+    pairs = dict.fromkeys(zip(*map(cells.names, columns), strict=True))
+    return Prerequisites(file, [(name, need) for name, need in pairs if name and need])
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Some items open once a learner has done as much of others as the log's learners had."""
+
+    name: str
+    needs: str
+    inferred: bool
+    items: Places
+    needed: Places
+    least: Floats  # of `_progress`
+
+    def is_open(self, shown: Floats, right: Floats) -> Mask:
+        """From each learner's counts for every item, (learners, items)."""
+        done = _progress(shown[:, self.needed], right[:, self.needed])
+        return np.asarray((done >= self.least).all(axis=1) | shown[:, self.items].any(axis=1))
+
+    def facts(self) -> dict[str, Any]:
+        return {"item": self.name, "prerequisite": self.needs, "inferred": self.inferred}
+
+
+def _progress(shown: Floats, right: Floats) -> Floats:
+    """Showings, right answers, items met and items got right."""
+    return np.stack([one.sum(axis=1) for one in (shown, right, shown > 0, right > 0)], axis=1)
+
+
+def find_order(
+    line: Sequences, topic: TopicItems, ease: Floats, given: Prerequisites | None
+) -> tuple[list[Gate], Floats]:
+    """A topic's gates, and `Eligibility.earliest`. `line` has its rows, with its own item codes."""
+    line = line.take(~line.probe)
+    concepts: dict[str, list[int]] = {}
+    for place, concept in enumerate(topic.concepts):
+        if concept is not None:
+            concepts.setdefault(concept, []).append(place)
+    if not len(line):
+        return [], np.zeros(len(ease))
+    if given is None:
+        gates = list(_inferred_gates(line, concepts, ease))
+    else:
+        groups = {name: [place] for place, name in enumerate(topic.items)} | concepts
+        gates = [
+            _gate(line, name, need, groups, inferred=False)
+            for name, need in given.pairs
+            if name in groups and need in groups
+        ]
+    earliest = _unexplained_order(line, ease)
+    for gate in gates:
+        earliest[gate.items] = 0
+    return gates, earliest
+
+
+def _gate(
+    line: Sequences, name: str, need: str, groups: dict[str, list[int]], *, inferred: bool
+) -> Gate:
+    items, needed = np.array(groups[name]), np.array(groups[need])
+    own = line.take(np.isin(line.item, [*items, *needed]))
+    entering = np.isin(own.item, items)
+    before = ~entering & (own.earlier_sum(1.0 * entering) == 0)
+    entrants = np.unique(own.learner[entering])
+    before &= np.isin(own.learner, entrants)
+    cell = np.searchsorted(entrants, own.learner[before]) * len(needed)
+    cell += np.searchsorted(needed, own.item[before])
+    shown, right = (
+        np.bincount(cell, weights, len(entrants) * len(needed)).reshape(-1, len(needed))
+        for weights in (None, own.correct[before] == 1)
+    )
+    least = np.array([1, 0, 1, 0])
+    if len(entrants):
+        done = _progress(shown, right)
+        # Every count is taken as its lowest, once the few who skipped the gate are left out.
+        kept = (done >= np.quantile(done, _STRAYS, axis=0, method="lower")).all(axis=1)
+        least = np.maximum(done[kept].min(axis=0), least)
+    return Gate(name, need, inferred, items, needed, least)
+
+
+def _inferred_gates(
+    line: Sequences, concepts: dict[str, list[int]], ease: Floats
+) -> Iterator[Gate]:
+    """Between whole concepts, where nearly everyone meets one first, and not for being easier."""
+    if not 1 < len(concepts) <= _MOST_CONCEPTS:
+        return
+    names, code = list(concepts), np.full(len(ease), len(concepts))
+    for place, items in enumerate(concepts.values()):
+        code[items] = place
+    learner = np.repeat(np.arange(len(line.starts) - 1), np.diff(line.starts))
+    entered = np.full((learner[-1] + 1, len(names) + 1), np.inf)
+    np.minimum.at(entered, (learner, code[line.item]), np.arange(len(line)))
+    entered = entered[:, :-1]
+    follows = np.zeros((len(names), len(names)), bool)
+    for later in range(len(names)):
+        entrants = entered[np.isfinite(entered[:, later])]
+        if len(entrants) >= _FEWEST_ENTRANTS:
+            follows[later] = (entrants < entrants[:, [later]]).mean(axis=0) >= 1 - _STRAYS
+    through_another = follows.astype(int) @ follows > 0
+    for later, earlier in zip(*np.nonzero(follows & ~through_another), strict=True):
+        gate = _gate(line, names[later], names[earlier], concepts, inferred=True)
+        own, other = ease[gate.items], ease[gate.needed]
+        apart = abs(own.mean() - other.mean()) > own.std() + other.std()
+        # A tutor that climbs through difficulties passes a concept by, and does not finish it.
+        if not apart or gate.least[2] == len(gate.needed):
+            yield gate
+
+
+def _unexplained_order(line: Sequences, ease: Floats) -> Floats:
+    items, new = len(ease), line.first_showing
+    item, met = line.item[new], line.earlier_sum(1.0 * new)[new]
+    firsts = pl.DataFrame({"item": item, "met": met}).group_by("item")
+    lowest = firsts.agg(pl.col("met").quantile(_STRAYS, "lower"), pl.len())
+    earliest, learners = np.zeros((2, items))
+    earliest[lowest["item"]], learners[lowest["item"]] = lowest["met"], lowest["len"]
+    by_chance = learners * np.searchsorted(np.sort(met), earliest) / len(met)
+    waits = by_chance > MISSED_CHANCES + 2 * _STRAYS * learners
+    if not waits.any() or _is_a_deck(line):
+        return np.zeros(items)
+    # Matching difficulty to level would make items of like ease wait alike.
+    order = np.flatnonzero(learners >= _FEWEST_ENTRANTS)
+    order = order[np.argsort(ease[order])]
+    low, high = (np.searchsorted(ease[order], ease + side * _ALIKE_EASE) for side in (-1, 1))
+    sooner = np.zeros(items)
+    for one in np.flatnonzero(waits & (high > low)):
+        sooner[one] = earliest[one] - np.quantile(earliest[order[low[one] : high[one]]], 0.25)
+    explained = sooner[waits].sum() < earliest[waits].sum() / 3
+    return np.zeros(items) if explained else earliest * waits
+
+
+def _is_a_deck(line: Sequences) -> bool:
+    """Cards that are mostly reviewed, and come in one order whether or not the last was learned.
+
+    Such a tutor takes them to be independent, and the log shows new cards after unlearned ones.
+    """
+    new = line.first_showing
+    if new.mean() > 0.5:
+        return False
+    rows = np.flatnonzero(new)
+    goes_on = np.diff(line.learner[rows]) == 0
+    earlier, later = rows[:-1][goes_on], rows[1:][goes_on]
+    steps = pl.DataFrame({"earlier": line.item[earlier], "later": line.item[later]})
+    usual = steps.group_by("earlier", "later").len().group_by("earlier").max()["len"].sum()
+    got_right = line.take(line.correct == 1)
+    first_right = np.zeros(len(line))
+    first_right[np.flatnonzero(line.correct == 1)[got_right.first_attempt]] = 1
+    unlearned = (line.earlier_sum(1.0 * new) - line.earlier_sum(first_right))[later]
+    return bool(usual >= _NEARLY_ALL * len(later) and (unlearned == 0).mean() < _NEARLY_ALL)
