@@ -220,3 +220,19 @@ def test_the_audits_table_leads_with_the_test_however_the_log_is_cut():
     assert whole[3]["value"] == pytest.approx(frame.filter(TREATED, ~TEST)["correct"].mean())
     table = render(arm_blocks(whole))
     assert table.index("Test") < table.index("Practice accuracy")
+
+
+@pytest.mark.parametrize("method", ["default", "paper"])
+def test_an_audit_compares_all_learners_by_class_despite_a_stray_arm(method, tmp_path):
+    log = simulated(1, 160, effects=(0, 0.16), classes=16, practice=20).rename({"room": "classId"})
+    shuffled = pl.Series(np.random.default_rng(0).integers(10, size=log.height))
+    log = log.with_columns(item=pl.when(TEST).then("item").otherwise(shuffled))
+    log[3, "arm"] = "treatmnet"
+    log.write_csv(path := tmp_path / "log.csv")
+    options = ["--method", method, "--policy", "uniform", "--reward", "correct", "--json"]
+    run = CliRunner().invoke(app, ["audit", str(path), *options], catch_exceptions=False)
+    arms, first = json.loads(run.stdout)["arms"], analyse(log).effects[0]
+    assert (arms[0]["reward"], arms[0]["unit"], arms[0]["in_two_arms"]) == ("test", "classId", 1)
+    assert arms[1]["difference_low"] == pytest.approx(first.low)
+    assert (arms[3]["reward"], arms[2]["learners"] + arms[3]["learners"]) == ("correct", 160)
+    assert arms[3]["value"] == pytest.approx(log.filter(TREATED, ~TEST)["correct"].mean())

@@ -10,7 +10,6 @@ from tutorlens.auditing.ranges import lift_ranges
 from tutorlens.auditing.result import Finding
 from tutorlens.auditing.sentences import finding_sentence
 from tutorlens.auditing.settings import Plan
-from tutorlens.auditing.sums import interval, quotient
 from tutorlens.auditing.tally import Tally
 from tutorlens.auditing.verdicts import Evidence, judge
 from tutorlens.policies.rewards import Reward
@@ -92,25 +91,3 @@ def findings_of(
 def _no_information(reward: Reward, lift: float, deviation: float) -> np.ndarray:
     centre, reach = np.nan_to_num(lift), 2.0 if reward.bounded else 3 * deviation or 1.0
     return np.array([centre, centre - reach, centre + reach])
-
-
-def arm_results(tally: Tally) -> Iterator[Record]:
-    """The plain A/B result: each arm's mean, and its difference from the first, by learner."""
-    first: dict[str, tuple[str, np.ndarray]] = {}
-    for (arm, reward), sums in sorted(tally.arms.items()):
-        mean = quotient(sums[:, 0], sums[:, 1])
-        if np.isnan(mean[0]):
-            continue
-        against, reference = first.setdefault(reward, (arm, mean))
-        figures = np.stack(interval(np.column_stack([mean, mean - reference]))).T.ravel()
-        names = ("value", "low", "high", "difference", "difference_low", "difference_high")
-        yield {
-            "arm": arm,
-            "reward": reward,
-            "learners": len(tally.arm_learners[arm].hashes),
-            "against": against,
-            **{
-                name: float(one) if np.isfinite(one) else None
-                for name, one in zip(names, figures, strict=True)
-            },
-        }

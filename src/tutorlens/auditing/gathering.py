@@ -8,12 +8,13 @@ from typing import Any
 import polars as pl
 
 from tutorlens.auditing.estimators import estimates
-from tutorlens.auditing.findings import Record, arm_results, findings_of
+from tutorlens.auditing.findings import Record, findings_of
 from tutorlens.auditing.horizon import horizon_table
 from tutorlens.auditing.result import AuditResult, SplitFinding, SweepFinding
 from tutorlens.auditing.sentences import assumption, caveats, disagreements, topic_remarks
 from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.tally import Tally
+from tutorlens.experiment.arms import ArmSums, arm_records
 from tutorlens.log.answer_log import Origin
 
 _DOUBTFUL_SHARE = 0.25
@@ -46,6 +47,10 @@ class Gathering:
             self._doubts.setdefault(reward, reason)
         self._record(topic, tally, doubts)
         self._pooled += tally.for_pooling()
+
+    def compare_arms(self, shards: Sequence[ArmSums]) -> None:
+        """After the last topic."""
+        self._tables["arms"] = arm_records(shards, [one["topic"] for one in self._tables["topics"]])
 
     def result(
         self, log: Mapping[str, Any], reading_notes: Sequence[str], origin: Origin
@@ -109,7 +114,6 @@ class Gathering:
             name: [one for one in table if one["policy"] in plan.asked]
             for name, table in records.items()
         }
-        records["arms"] = [{"topic": topic} | one for one in arm_results(tally)]
         records["sweep"] = [
             SweepFinding(target=float(policy.removeprefix("target:")), **finding)
             for policy in plan.swept

@@ -10,12 +10,7 @@ from tutorlens.auditing.census import SAMPLE_ROWS, merge_censuses, sample_of, ta
 from tutorlens.auditing.gathering import Gathering
 from tutorlens.auditing.result import AuditResult
 from tutorlens.auditing.settings import CALENDAR_SPLITS, Settings, Wish, make_plan, seconds_in
-from tutorlens.auditing.splits import (
-    MOST_SPLITS,
-    randomised_arms,
-    survey_split,
-    with_fair_split,
-)
+from tutorlens.auditing.splits import survey_split, with_fair_split
 from tutorlens.log.answer_log import Origin
 from tutorlens.log.distributed import spread_log
 from tutorlens.log.reading import read_log
@@ -149,8 +144,7 @@ def audit_shards(
         surveys = on_each(workers, survey_split, shards, shared(workers, planned))
         planned = with_fair_split(planned, surveys)
     gathering, plan = Gathering(planned, choices=choices), shared(workers, planned)
-    arms = on_each(workers, randomised_arms, shards) if "arm" in census.columns else []
-    experiment = None not in arms and 1 < len(set().union(*arms)) <= MOST_SPLITS
+    arms = on_each(workers, stages.sum_arms, shards, plan) if "arm" in census.columns else []
 
     shares = census.sampled_shares(SAMPLE_ROWS)
     sample, sampled = whole, min(shares.values()) < 1
@@ -186,9 +180,7 @@ def audit_shards(
     done, total = 0.0, sum(rows.values())
     progress("Fitting and scoring", 0.05)
     for fitted in _fit_ahead(workers, topics, at_once, plan, method, prepared_sample):
-        tallies, steps = _score(
-            workers, shards, plan, method, experiment, choices, *fitted.values()
-        )
+        tallies, steps = _score(workers, shards, plan, method, choices, *fitted.values())
         facts = workers.submit(stages.describe_topics, plan, tallies, *fitted.values())
         for step in steps:
             step.result()
@@ -196,6 +188,8 @@ def audit_shards(
             progress("Fitting and scoring", min(0.05 + 0.95 * done / total, 1))
         for audited in zip(fitted, facts.result(), tallies.result(), strict=True):
             gathering.add(*audited)
+    if arms:
+        gathering.compare_arms(arms)
     return gathering
 
 

@@ -1,4 +1,4 @@
-"""Groups of scored rows: the values of `--by`, and the arms of an experiment."""
+"""Groups of scored rows: the values of `--by`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -133,11 +133,3 @@ def masks(labels: pl.Series, places: NDArray[np.integer]) -> dict[str, NDArray[n
     return {
         label: (own == label).fill_null(False).to_numpy() for label in own.unique().drop_nulls()
     }
-
-
-def randomised_arms(log: AnswerLog) -> set[str] | None:
-    """The arms, or None where some learner is in two of them, so that they are no experiment."""
-    if not log.has("arm"):
-        return set()
-    pairs = log.answers.select("learner", "arm").drop_nulls().unique()
-    return None if pairs["learner"].is_duplicated().any() else set(pairs["arm"].unique())

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from tutorlens.auditing.scores import RowScores
@@ -11,9 +12,12 @@ from tutorlens.auditing.settings import Plan
 from tutorlens.auditing.splits import masks, split_labels
 from tutorlens.auditing.tally import Tally, tally_scores
 from tutorlens.errors import InputError
+from tutorlens.experiment.arms import ArmSums, arm_sums
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.order import fixed_order
 from tutorlens.log.shards import join_logs
+from tutorlens.model.sequences import Sequences
+from tutorlens.policies.rewards import RewardInputs
 
 FIXED_ORDER = (
     "every learner gets the same items in the same order, and a fixed order leaves no choice to "
@@ -100,17 +104,14 @@ def score_shard(
     shard: Shard | AnswerLog,
     plan: Plan,
     method: Method,
-    arms: bool,
     choices: bool,
     *topics: Models | str,
 ) -> list[Tally]:
     ready = shard if isinstance(shard, Shard) else prepare(plan, method, shard)
-    return [_score_topic(plan, models, ready, arms, choices) for models in topics]
+    return [_score_topic(plan, models, ready, choices) for models in topics]
 
 
-def _score_topic(
-    plan: Plan, models: Models | str, shard: Shard, arms: bool, choices: bool
-) -> Tally:
+def _score_topic(plan: Plan, models: Models | str, shard: Shard, choices: bool) -> Tally:
     if isinstance(models, str):
         return Tally()
     listed: list[pl.DataFrame] = []
@@ -121,9 +122,21 @@ def _score_topic(
         scores,
         plan,
         splits={} if shard.splits is None else masks(shard.splits, scores.place),
-        arms=masks(shard.log.answers["arm"], scores.place) if arms else {},
     )
     return replace(tally, choices=tuple(listed))
+
+
+def sum_arms(log: AnswerLog, plan: Plan) -> ArmSums:
+    """The logged rewards of all learners. No model is needed, so both methods give the same."""
+    rows = Sequences.of(log)
+    observers = {one.name: one.observe for one in plan.rewards if one.observe}
+    observed = {name: np.full(len(rows), np.nan) for name in observers}
+    for topic in rows.catalogue.topics:
+        line = rows.of_topic(topic)
+        inputs = RewardInputs(log, line, plan.census.log_end, plan.settings.time_limit)
+        for name, observe in observers.items():
+            observed[name][line.place] = np.where(line.practice, observe(inputs), np.nan)
+    return arm_sums(log, observed)
 
 
 def add_tallies(*shards: Sequence[Tally]) -> list[Tally]:

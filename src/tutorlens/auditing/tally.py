@@ -42,8 +42,6 @@ class Tally:
     path_weights: Mapping[int, LearnerWeights] = field(default_factory=dict)  # by horizon
     errors: Mapping[str, Floats] = field(default_factory=dict)  # by reward
     moments: Mapping[str, Floats] = field(default_factory=dict)  # by reward: count, sum, squares
-    arms: Mapping[tuple[str, str], Floats] = field(default_factory=dict)  # by arm and reward
-    arm_learners: Mapping[str, Learners] = field(default_factory=dict)
     horizons: Mapping[tuple[int, str | None], Floats] = field(default_factory=dict)
     estimators: EstimatorSums = field(default_factory=lambda: EstimatorSums({}))
     diagnostics: Mapping[str, Floats] = field(default_factory=dict)
@@ -65,9 +63,7 @@ def _add(one: Any, other: Any) -> Any:
     return {**one, **other} | {key: _add(one[key], other[key]) for key in one.keys() & other.keys()}
 
 
-def tally_scores(
-    scores: RowScores, plan: Plan, *, splits: Mapping[str, Mask], arms: Mapping[str, Mask]
-) -> Tally:
+def tally_scores(scores: RowScores, plan: Plan, *, splits: Mapping[str, Mask]) -> Tally:
     settings = plan.settings
     by_row = settings.resample == "rows"
     units = mixed(scores.learner, scores.position) if by_row else scores.learner
@@ -106,12 +102,6 @@ def tally_scores(
             name: np.array([per.sum(), total.sum(), total @ total])
             for name, (total, per) in logged.items()
         },
-        arms={
-            (arm, name): replicate_sums(scores.learner[among], own[:, among])
-            for arm, among in arms.items()
-            for name, own in logged.items()
-        },
-        arm_learners={arm: Learners(np.unique(scores.learner[own])) for arm, own in arms.items()},
         horizons=horizon_sums(scores, settings.horizon) if settings.horizon > 1 else {},
         estimators=estimator_sums(replace(scores, rewards=observed), groups, by_row=by_row)
         if observed

@@ -9,8 +9,9 @@ import polars as pl
 
 from tutorlens.experiment.outcomes import LEARNING, MEASURED, beside, marked_rows
 from tutorlens.experiment.trial import FEWEST_IN_ARM, MOST_ARMS, arm_codes, units_in_arms
-from tutorlens.experiment.units import find_units, learner_groups, names_a_class
+from tutorlens.experiment.units import find_units, learner_groups
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.log.spellings import names_a_class
 from tutorlens.stats.regression import Codes, Estimate, Floats, Regression
 
 

@@ -27,12 +27,12 @@ from tutorlens.experiment.units import (
     find_units,
     learner_groups,
     named_unit,
-    names_a_class,
     read_with_groups,
     units_by,
 )
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.cells import quoted
+from tutorlens.log.spellings import names_a_class
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Record, Result, plain
 from tutorlens.stats.regression import Codes, Regression

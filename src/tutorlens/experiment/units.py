@@ -1,6 +1,5 @@
 """What was assigned: learners one by one, or whole classes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,9 @@ from tutorlens.experiment.outcomes import OUTCOMES, find_column
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.cells import listed, quoted
 from tutorlens.log.reading import read_log
+from tutorlens.log.spellings import names_a_class
 from tutorlens.stats.regression import Codes
 
-_CLASS_NAME = re.compile(
-    r"class|school|teacher|instructor|section|cohort|district|site|campus|cluster", re.IGNORECASE
-)
 GROUP = "group:"
 """Begins the name of a learner's value in one of the input's further columns."""
 # Cohen's kappa for two members of a group having one arm. A class may have lost some pupils to
@@ -34,10 +31,6 @@ class Units:
 
     def among(self, learners: np.ndarray) -> Codes | None:
         return None if self.codes is None else self.codes[learners]
-
-
-def names_a_class(column: str) -> bool:
-    return bool(_CLASS_NAME.search(column))
 
 
 def read_with_groups(

@@ -107,6 +107,14 @@ class Plan:
             f"Its columns are {listed(self.header, 60)}."
         )
 
+    def kept(self, keep: Sequence[str] | None) -> list[str]:
+        """Those asked for and, beside arms, any classes: without them intervals are too narrow."""
+        if keep is None or "arm" not in self.recipes:
+            return list(keep or ())
+        ours = {column for recipe in self.recipes.values() for column in recipe.columns()}
+        classes = [one for one in self.header if spellings.names_a_class(one) and one not in ours]
+        return list(dict.fromkeys([*keep, *classes]))
+
     def phases(self) -> list[str]:
         return [
             column

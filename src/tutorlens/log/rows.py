@@ -127,7 +127,7 @@ def columns_needed(plan: Plan, options: ReadOptions) -> list[str]:
     recipes: list[Recipe | None] = list(plan.recipes.values())
     for flag in ("where", "test", "study"):
         recipes += [plan.need(column, f"for --{flag}") for column in getattr(options, flag)]
-    recipes += [plan.need(column, "to keep") for column in options.keep or ()]
+    recipes += [plan.need(column, "to keep") for column in plan.kept(options.keep)]
     recipes += [plan.find(rule["column"]) for rule in plan.layout.skip]
     found = [column for recipe in recipes if recipe for column in recipe.columns()]
     return list(dict.fromkeys([*found, *plan.phases(), *plan.tests]))
@@ -329,7 +329,7 @@ def _parse_the_rest(batch: Batch) -> None:
             said = names(said).fill_null("(empty)")
             marked = said.str.contains(f"(?i){values.TEST_WORDS}|{values.STUDY_WORDS}")
             batch.remember(f"@phase {column}", said, marked)
-    for column in options.keep or ():
+    for column in plan.kept(options.keep):
         with batch.reading(plan.need(column, "to keep")) as cells:
             batch.parsed[EXTRA + column] = values.further(cells, options, plan.likely_decimal)
     if options.keep is None:

@@ -4,6 +4,8 @@ Each column has ranks of spellings, from the surest down. Only the first rank th
 counts, and two different words within it make the reader ask.
 """
 
+import re
+
 
 def _ranks(*ranks: str) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(rank.split()) for rank in ranks)
@@ -78,3 +80,11 @@ UNITS = {
     "ms": ("inmilliseconds", "milliseconds", "millis", "inms", "msec", "ms"),
     "s": ("inseconds", "seconds", "secs", "sec", "s"),
 }
+
+_CLASSES = "class|classroom|school|teacher|instructor|section|cohort|district|site|campus|cluster"
+
+
+def names_a_class(column: str) -> bool:
+    """Whether a column may hold the groups that an experiment assigned whole."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).casefold()
+    return bool(re.search(rf"(?<![a-z])({_CLASSES})({'|'.join(ENDINGS)})(?![a-z])", words))

@@ -27,7 +27,8 @@ from tutorlens.report.blocks import (
     Table,
     shared_axis,
 )
-from tutorlens.report.wording import counted, interval_text, number
+from tutorlens.report.views.experiment import arm_blocks
+from tutorlens.report.wording import interval_text, number
 
 _MOST_LINES = 2400
 """Of the charts by topic. It keeps the page small, and the CSV file has the rest."""
@@ -264,17 +265,11 @@ def arms(result: AuditResult) -> Iterator[Section]:
             unit = f"{unit_of(result, reward) or 'Change'} against {own[0]['against']}"
             title = reward_title(result, reward)
             charts.append(RangeChart(title, _sentence_case(unit), rows, shared_axis([rows])))
+    parts = list(arm_blocks(result.arms))
     if charts:
-        _, first = next(by_reward(result, records))
-        sizes = [
-            [one["arm"], f"{one['learners']:,}", number(one["value"])] for one in first
-        ]  # fmt: skip
-        opening = (
-            f"The log has {counted(len(first), 'arm')}. This is a plain A/B test by learner, with "
-            "95% intervals. It needs no model, and is fair if learners were put in arms at random."
-        )
-        table = Table(["Arm", "Learners", reward_title(result, first[0]["reward"])], sizes)
-        yield Section("Arms", "The experiment in this log", [opening, Charts(charts), table])
+        parts += [Heading("During practice"), Charts(charts)]
+    if parts:
+        yield Section("Arms", "The experiment in this log", parts)
 
 
 def _against_today(result: AuditResult, reward: str) -> str:

@@ -8,7 +8,6 @@ from tutorlens.log.layouts import OWN
 from tutorlens.report.audit.advice import advise, mastery_commands, skipped_sentences
 from tutorlens.report.audit.page import audit_page
 from tutorlens.report.audit.wording import (
-    DIFFERENCE,
     lift_figures,
     lift_text,
     model_table,
@@ -17,6 +16,7 @@ from tutorlens.report.audit.wording import (
     with_topic_titles,
 )
 from tutorlens.report.blocks import Block, Command, Heading, Table
+from tutorlens.report.views.experiment import arm_blocks
 from tutorlens.report.wording import log_size, number
 
 REPORT = "audit"
@@ -54,8 +54,7 @@ def blocks(result: AuditResult) -> Iterator[Block]:
         yield "A figure is a lift whose range leaves out zero, and ? is unknown."
     if result.horizons:
         yield _horizon_table(result)
-    if arms := [one for one in pooled(result.arms) if one["reward"] == first]:
-        yield _arm_table(result, arms)
+    yield from arm_blocks(result.arms)
     yield _check_table(on_first)
     if result.settings["method"] == "paper":
         for model in ("choice_model", "reward_models"):
@@ -169,16 +168,3 @@ def _horizon_table(result: AuditResult) -> Table:
         for policy in result.settings["policies"]
     ]
     return Table(["Effective learners at horizon", *map(str, steps)], rows)
-
-
-def _arm_table(result: AuditResult, arms: Sequence[Record]) -> Table:
-    rows = [
-        [
-            one["arm"],
-            f"{one['learners']:,}",
-            number(one["value"]),
-            "" if one["arm"] == one["against"] else lift_text(result, one, DIFFERENCE),
-        ]
-        for one in arms[:_MOST_ROWS]
-    ]
-    return Table(["Arm", "Learners", arms[0]["reward"], "Against the first (95%)"], rows)
