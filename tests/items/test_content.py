@@ -204,3 +204,8 @@ def test_discoveries_are_benjamini_and_hochberg_s():
         assert (discoveries(p_values, tested) == expected).all()
     chances = np.array([0.85, 1.0, 0.99, 0.82, 0.5, 1.0])
     assert probable(chances, np.ones(6, bool), 0.8).tolist() == [1, 1, 1, 0, 0, 1]
+
+
+def test_retries_with_an_echo_do_not_make_items_uninformative():
+    log = tutorlens.simulate(tutor="retry", learners="echo", seed=101).log
+    assert "uninformative" not in {flag.kind for flag in tutorlens.content(log).flags}

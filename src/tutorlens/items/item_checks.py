@@ -45,7 +45,7 @@ def check_items(shards: Shards, model: BatchModel) -> pl.DataFrame:
         **_with_range("discrimination", slopes.slope, slopes.slope_error),
         miskeyed_chance=slopes.miskeyed,
         uninformative_chance=slopes.flat,
-        usual_discrimination=pl.lit(slopes.usual_slope),
+        usual_slope=pl.lit(slopes.usual_slope),
         checked=flagged | enough & (slopes.slope_error < _VAGUEST_SLOPE),
     )
     return items.rename({"item": "place", "name": "item"}).filter(pl.col("learners") > 0)

@@ -94,7 +94,7 @@ def _contrasts(bands: pl.DataFrame) -> pl.DataFrame:
 def _levels(bands: pl.DataFrame, flagged: pl.DataFrame) -> pl.DataFrame:
     """`sound` is an item with the same share right in all, and the bank's usual slope."""
     own = flagged.select(
-        "place", "topic", name="item", centre="level", mean="share", slope="usual_discrimination"
+        "place", "topic", name="item", centre="level", mean="share", slope="usual_slope"
     )
     learners, slope, mean = pl.col("learners"), pl.col("slope"), pl.col("mean").clip(0.01, 0.99)
     flattened = slope / (1 + eq.FLATTENING * slope**2 * pl.col("level_variance") / learners).sqrt()
@@ -139,7 +139,7 @@ def _flags(row: Row) -> Iterator[Flag]:
 
 
 def _sloped(row: Row, kind: str) -> tuple[str, dict[str, Any]]:
-    names = ("discrimination", "discrimination_low", "discrimination_high", "usual_discrimination")
+    names = ("discrimination", "discrimination_low", "discrimination_high")
     evidence = {name: row[name] for name in names} | {
         "stronger_right": row["stronger"],
         "weaker_right": row["weaker"],

@@ -11,7 +11,7 @@ from tutorlens.results import Record, Result
 
 ACTIONS = {
     "miskeyed": "Check the answer key and the wording.",
-    "uninformative": "Look for a second right answer or a guessable one; rewrite or retire it.",
+    "uninformative": "Look for a wrong key or a second right answer; else rewrite or retire it.",
     "unanswerable": "Check the key and the accepted formats, and that the course teaches this.",
     "changed": "Find what was edited or released then.",
     "slow": "Shorten or split it, unless it is meant to be long.",

@@ -39,7 +39,7 @@ _PRIOR_SHARE, _PRIOR_ITEMS = 0.01, 100
 # A tenth of items are drawn from a spread this much wider, since real banks have long tails.
 _TAILS = ((0.9, 1.0), (0.1, 2.0))
 _LEAST_SPREADS = 0.7, 0.2
-_FLAT_SD = 0.1
+_FLAT_SD, _LEAST_USUAL_SLOPE = 0.1, 0.05
 # An item with two answers that seem right is a toss between them.
 _COIN_EASE_SD = 0.15
 _MEDIAN_OF_A_SQUARE = 0.455  # of a standard normal
@@ -65,7 +65,7 @@ class Slopes:
     plain_slope: Floats
     miskeyed: Floats  # the probability that its slope is below -FLAT
     flat: Floats  # and within FLAT of 0
-    usual_slope: float
+    usual_slope: float  # in log-odds for a unit of level. The others are multiples of the usual.
 
 
 def fit_slopes(shards: Shards, model: BatchModel) -> Fits:
@@ -203,8 +203,9 @@ def weigh_readings(fits: Fits, topic: Codes, checked: Mask) -> Slopes:
         found = np.bincount(kinds, weights[:, checked].sum(axis=1))
         shares = (found + _PRIOR_ITEMS * before) / (checked.sum() + _PRIOR_ITEMS)
 
-    signs = np.array([1, -1, 1])
-    mean = mean * signs[readings, None]
+    # The model's unit of skill is arbitrary, so a slope counts against the bank's usual one.
+    units = np.array([keyed.slope, -keyed.slope, plain.slope])
+    mean, sd = mean / units[readings, None], sd / abs(units[readings, None])
     # A weak item with its key reversed is still reversed.
     falling = np.where(kinds == _MIRRORED, 0.0, -FLAT)[:, None]
     below, not_above = ((weights * ndtr((at - mean) / sd)).sum(axis=0) for at in (falling, FLAT))
@@ -213,20 +214,21 @@ def weigh_readings(fits: Fits, topic: Codes, checked: Mask) -> Slopes:
     return Slopes(
         ease=fits.estimate[FIRST, :, 0],
         ease_error=errors[FIRST, :, 0],
-        slope=fits.estimate[likeliest, each, 1] * signs[likeliest],
-        slope_error=errors[likeliest, each, 1],
-        plain_slope=fits.estimate[PLAIN, :, 1],
+        slope=fits.estimate[likeliest, each, 1] / units[likeliest],
+        slope_error=errors[likeliest, each, 1] / abs(units[likeliest]),
+        plain_slope=fits.estimate[PLAIN, :, 1] / plain.slope,
         miskeyed=below,
         flat=not_above - below,
-        usual_slope=keyed.slope,
+        usual_slope=plain.slope,
     )
 
 
 def _usual(reading: int, estimate: Floats, errors: Floats, topic: Codes, checked: Mask) -> Prior:
     ease = _topic_medians(estimate[:, 0], topic, checked)
-    slope = float(np.median(np.r_[estimate[checked, 1], 1.0, 1.0]))
+    slope = max(float(np.median(np.r_[estimate[checked, 1], 1.0])), _LEAST_USUAL_SLOPE)
+    least = _LEAST_SPREADS[0], _LEAST_SPREADS[1] * slope
     ease_sd, slope_sd = (
-        _spread((estimate[:, at] - centre)[checked], errors[checked, at], _LEAST_SPREADS[at])
+        _spread((estimate[:, at] - centre)[checked], errors[checked, at], least[at])
         for at, centre in enumerate((ease, slope))
     )
     return Prior(_USUAL, 0.5, reading, ease, slope, ease_sd, slope_sd)
@@ -243,7 +245,7 @@ def _priors(keyed: Prior, plain: Prior) -> Iterator[Prior]:
         yield replace(one, share=one.share * share * part, ease_sd=ease_sd, slope_sd=slope_sd)
     coin = replace(plain, ease=0 * plain.ease, ease_sd=_COIN_EASE_SD)
     for one in (keyed, plain, coin):
-        yield replace(one, kind=_LEVEL, share=1 / 3, slope=0.0, slope_sd=_FLAT_SD)
+        yield replace(one, kind=_LEVEL, share=1 / 3, slope=0.0, slope_sd=_FLAT_SD * one.slope)
 
 
 def _under_prior(fits: Fits, prior: Prior) -> tuple[Floats, Floats, Floats]:

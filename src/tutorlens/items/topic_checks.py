@@ -25,6 +25,7 @@ TOPIC_KINDS = ("no_learning", "already_known", "wheel_spinning")
 # Each fault has a size that must be seen, and a lesser one that must be ruled out. Gains are in
 # log-odds, where 0.3 is about 7 points.
 _NO_GAIN, _SOME_GAIN = 0.1, 0.3
+_VAGUEST_GAIN = 0.35
 _KNOWN, _NOT_KNOWN = 0.85, 0.75
 _MANY_STUCK, _FEW_STUCK = 0.15, 0.1
 # Beck and Gong (2013) call ten questions without three right in a row wheel-spinning.
@@ -170,7 +171,7 @@ def _judged(topics: pl.DataFrame) -> pl.DataFrame:
     repeated = column("repeats") > _STRAY_REPEATS * column("answers")
     gains[1, ~repeated], errors[1, ~repeated] = gains[0, ~repeated], errors[0, ~repeated]
     p_values = ndtr((gains - _SOME_GAIN) / errors).max(axis=0)
-    measured = seen_arriving & np.isfinite(p_values)
+    measured = seen_arriving & (errors.max(axis=0) < _VAGUEST_GAIN)
     flat = discoveries(p_values, measured) & (gains.max(axis=0) < _NO_GAIN)
 
     # Where everyone answers every item once, it is an exam, and nobody stays on for missing.
@@ -253,8 +254,10 @@ def _flags(row: Mapping[str, Any]) -> Iterator[Flag]:
             100 * (expit(logit(start) + row[name]) - start)
             for name in ("gain", "gain_low", "gain_high")
         )
+        # Without repeats, the log cannot show whether the item asked is itself learned.
+        what = "getting a new item right" if row["repeat_gain"] is None else "a right answer"
         sentence = (
-            f"Practice brings no gain: ten questions change the chance of a right answer by "
+            f"Practice brings no gain: ten questions change the chance of {what} by "
             f"{value:+.0f} points ({low:+.0f} to {high:+.0f})."
         )
         found = evidence(*(name + end for name in _PRACTICE for end in ("", "_low", "_high")))

@@ -45,6 +45,7 @@ def blocks(result: ContentResult) -> Iterator[Block]:
     yield f"{log_size(result.log)}. {_counts(result)}"
     if shown := _short_list(result.flags, _MOST_IN_A_TERMINAL):
         yield _table(result, shown, brief=True)
+        yield f"Start with {_name(result, shown[0])}. {shown[0].action}"
         some = f"These are {len(shown)} of {len(result.flags):,}, with the costliest of each kind. "
         yield some * (len(shown) < len(result.flags)) + (
             "-o DIR or --json gives every flag's evidence, and what to do."
