@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, log_expit, logit, ndtr
+from scipy.special import entr, ndtr
 
 from tutorlens.items.evidence import Evidence, Shards
 from tutorlens.log.times import EPOCH
@@ -11,7 +11,9 @@ from tutorlens.model.sequences import Floats, Mask
 _TICK = 600.0
 _MOST_PERIODS = 200
 _FEWEST_ON_A_SIDE = 15
-_SIDE = ("answers", "right", "expected", "variance")
+_CELL = ["item", "period"]
+_SHIFTS = np.arange(-4, 4.1, 0.5)
+_DRIFT_SD = 0.2  # in log-odds
 _MEDIAN_OF_A_SQUARE = 0.455  # of a standard normal
 
 
@@ -24,19 +26,20 @@ def find_changes(shards: Shards, checked: Mask) -> pl.DataFrame | None:
     counts = ticks["len"].to_numpy()
     period = (np.cumsum(counts) - counts) * _MOST_PERIODS // counts.sum()
     edges = times[np.unique(period, return_index=True)[1]]
-    cells = shards.total(_period_sums, ["item", "period"], edges, checked)
-    splits = _splits(_less_common_drift(cells))
+    cells = shards.total(_period_sums, _CELL, edges, checked)
+    fits = shards.total(_log_likelihoods, _CELL, edges, _common_drift(cells))
+    splits = _splits(cells.join(fits, on=_CELL, maintain_order="left"))
     if splits.is_empty():
         return None
     before, after = (
-        splits.select(f"{name}_{side}" for name in _SIDE).to_numpy().T.astype(float)
+        splits.select(f"{shift}_{side}" for shift in _SHIFTS).to_numpy()
         for side in ("before", "after")
     )
-    deviance, jump = _contrast(before, after)
+    (early, early_fit), (late, late_fit), (_, fit) = map(_peak, (before, after, before + after))
     splits = splits.with_columns(
-        deviance=deviance,
-        jump=jump,
-        raw_deviance=_contrast(_unadjusted(before), _unadjusted(after))[0],
+        deviance=np.maximum(2 * (early_fit + late_fit - fit), 0),
+        jump=early - late,
+        raw_deviance=_raw_deviance(splits),
         time=edges[splits["next_period"].to_numpy()],
     )
     share = pl.col("variance_before") / (pl.col("variance_before") + pl.col("variance_after"))
@@ -58,14 +61,17 @@ def _tick_counts(evidence: Evidence) -> pl.DataFrame:
     return evidence.answers.group_by(tick=(pl.col("time") / _TICK).floor()).len()
 
 
+def _in_periods(evidence: Evidence, edges: Floats) -> pl.DataFrame:
+    times = evidence.answers["time"].to_numpy()
+    return evidence.answers.with_columns(period=np.searchsorted(edges, times, "right") - 1)
+
+
 def _period_sums(evidence: Evidence, edges: Floats, checked: Mask) -> pl.DataFrame:
-    rows, chance = evidence.answers, pl.col("chance")
+    rows, chance = _in_periods(evidence, edges), pl.col("chance")
     rows = rows.with_columns(
-        period=np.searchsorted(edges, rows["time"].to_numpy(), "right") - 1,
-        arrives=pl.col("pair").is_first_distinct(),
-        leaves=pl.col("pair").is_last_distinct(),
+        arrives=pl.col("pair").is_first_distinct(), leaves=pl.col("pair").is_last_distinct()
     ).filter(checked[rows["item"].to_numpy()])
-    return rows.group_by("item", "period").agg(
+    return rows.group_by(_CELL).agg(
         pl.col("arrives", "leaves", "seconds").sum(),
         answers=pl.len(),
         right=pl.col("correct").sum(),
@@ -74,21 +80,29 @@ def _period_sums(evidence: Evidence, edges: Floats, checked: Mask) -> pl.DataFra
     )
 
 
-def _less_common_drift(cells: pl.DataFrame) -> pl.DataFrame:
+def _common_drift(cells: pl.DataFrame) -> pl.DataFrame:
     """What the other items share in a period is the learners' doing, and not this item's."""
 
     def others(own: pl.Expr) -> pl.Expr:
         return own.sum().over("period") - own
 
-    expected, variance = pl.col("expected"), pl.col("variance")
-    # The 25 is a prior spread of 0.2 in log-odds.
-    drift = others(pl.col("right") - expected) / (others(variance) + 25)
-    return cells.with_columns(expected + drift.clip(-0.9, 0.9) * variance)
+    surprise = others(pl.col("right") - pl.col("expected"))
+    return cells.select(*_CELL, drift=surprise / (others(pl.col("variance")) + _DRIFT_SD**-2))
+
+
+def _log_likelihoods(evidence: Evidence, edges: Floats, drifts: pl.DataFrame) -> pl.DataFrame:
+    """Of each item's answers in each period, under each of `_SHIFTS` to the predicted log-odds."""
+    chance, sign = pl.col("chance"), 2 * pl.col("correct") - 1
+    rows = _in_periods(evidence, edges).join(drifts, on=_CELL)
+    rows = rows.select(*_CELL, sign=sign, odds=(chance / (1 - chance)).log() + pl.col("drift"))
+    return rows.group_by(_CELL).agg(
+        -(-pl.col("sign") * (pl.col("odds") + shift)).exp().log1p().sum().alias(str(shift))
+        for shift in _SHIFTS.tolist()
+    )
 
 
 def _splits(cells: pl.DataFrame) -> pl.DataFrame:
-    names = (*_SIDE, "arrives", "leaves", "seconds")
-    own = pl.col(names)
+    own = pl.exclude(_CELL)
     return cells.select(
         "item",
         own.cum_sum().over("item").name.suffix("_before"),
@@ -97,37 +111,27 @@ def _splits(cells: pl.DataFrame) -> pl.DataFrame:
     ).filter(pl.min_horizontal("arrives_before", "leaves_after") >= _FEWEST_ON_A_SIDE)
 
 
-def _unadjusted(side: Floats) -> Floats:
-    answers, right, _, _ = side
-    return np.array([answers, right, answers / 2, answers / 4])
+def _peak(curves: Floats) -> tuple[Floats, Floats]:
+    """Each row's best shift and its log-likelihood, by a parabola through the best three."""
+    at = curves.argmax(axis=1).clip(1, len(_SHIFTS) - 2)
+    low, middle, high = np.take_along_axis(curves, at[:, None] + [-1, 0, 1], axis=1).T
+    rise, bend = (high - low) / 2, np.maximum(2 * middle - low - high, 1e-9)
+    step = (rise / bend).clip(-1, 1)
+    shift = _SHIFTS[at] + step * (_SHIFTS[1] - _SHIFTS[0])
+    return shift, middle + rise * step - bend * step**2 / 2
 
 
-def _contrast(before: Floats, after: Floats) -> tuple[Floats, Floats]:
-    """The deviance and the rise in difficulty between two sides that each shift the predictions.
+def _raw_deviance(splits: pl.DataFrame) -> Floats:
+    """Of the plain shares right on the two sides."""
 
-    A side is a binomial at its mean prediction, scaled to its true variance. A score test would
-    take one miss of an easy item for a jump.
-    """
-    answers, right, expected, variance = np.stack([before, after], axis=1)
-    mean = (expected / answers).clip(1e-4, 1 - 1e-4)
-    scale = np.maximum(answers * mean * (1 - mean) / variance, 1)
-    centre = logit(mean)
-    own = logit((right + 0.5) / (answers + 1)) - centre
+    def fit(right: Floats, answers: Floats) -> Floats:
+        return -answers * (entr(right / answers) + entr(1 - right / answers))
 
-    def log_likelihood(shift: Floats) -> Floats:
-        odds = centre + shift / scale
-        return (scale * (right * log_expit(odds) + (answers - right) * log_expit(-odds))).sum(
-            axis=0
-        )
-
-    common = np.zeros(answers.shape[1])
-    for _ in range(8):
-        chance = expit(centre + common / scale)
-        information = (answers * chance * (1 - chance) / scale).sum(axis=0)
-        common += ((right - answers * chance).sum(axis=0) / information).clip(-1.5, 1.5)
-    shifts = own * scale
-    deviance = 2 * (log_likelihood(shifts) - log_likelihood(common))
-    return np.maximum(deviance, 0), shifts[0] - shifts[1]
+    before, after = (
+        splits.select(f"right_{side}", f"answers_{side}").to_numpy().T
+        for side in ("before", "after")
+    )
+    return 2 * (fit(*before) + fit(*after) - fit(*(before + after)))
 
 
 def _p_of_largest(z: Floats, searched: Floats) -> Floats:
