@@ -1,101 +1,99 @@
-"""False passes and false holds of fitted rules on new learners, by true level when the rule stops.
+"""False passes and false holds of fitted rules on new learners, judged by their true level.
 
-python -m benchmarks.mastery_errors [--quick] [--only WORDS]
+python -m benchmarks.mastery_errors [--cut] [--logs N] [--first-seed S] [--only WORDS]
 """
 
 import argparse
-import json
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.mastery_populations import TIME_LIMIT, WORLDS, simulate
-from tutorlens import InputError, mastery
+from benchmarks.mastery_populations import CUT_WORLDS, TIME_LIMIT, WORLDS, simulate
+from tutorlens import mastery
 
-ASKED, ALLOWANCE, MARGIN, CAP, NEW_LEARNERS = 0.1, 0.03, 0.05, 40, 6000
-RESULTS = Path(__file__).parent / "results" / "mastery_errors.jsonl"
+MARGIN, CAP, NEW_LEARNERS = 0.05, 40, 6000
+RATES = ("false_pass", "false_hold")
 
 
-def trial(world, seed, *, new_learners=NEW_LEARNERS):
-    log, _ = simulate(
-        world,
-        item_seed=seed,
-        learner_seed=seed,
-        count=world.learners,
-        answers=world.answers,
-        logged=True,
-    )
-    meaning = {"score": world.score, "time_limit": TIME_LIMIT} if world.score else {}
-    try:
-        fitted = mastery.fit(log, practice=world.practice, seed=seed, **meaning)
-    except InputError as refusal:
-        return {"refused": str(refusal)}
-    new, level = simulate(
-        world, item_seed=seed, learner_seed=seed + 10**6, count=new_learners, answers=CAP
-    )
-    decisions = mastery.apply(fitted.rule, new).decisions
-    questions = decisions["questions"].to_numpy()
-    passed = (decisions["decision"] == "mastered").to_numpy()
-    gap = level[decisions["learner"].cast(int).to_numpy(), questions - 1] - (world.score or 0.8)
-    [stated] = fitted.to_dict()["topics"]
+def errors(questions, passed, gap, practice):
+    """`gap` is (learners, cap): the true level less the standard."""
+    at_stop = gap[np.arange(len(gap)), questions - 1]
+    below, above = at_stop < -MARGIN, (gap[:, -1] if practice else at_stop) > MARGIN
     return {
-        "false_pass": passed[gap < -MARGIN].mean(),
-        "false_hold": 1 - passed[gap > MARGIN].mean(),
+        "false_pass": (passed & below).sum() / max((passed if practice else below).sum(), 1),
+        "false_hold": (~passed & above).sum() / max(above.sum(), 1),
         "questions": questions.mean(),
-        "stated": stated,
     }
 
 
+def judged(rule, log, gap):
+    decisions = mastery.apply(rule, log).decisions
+    passed = (decisions["decision"] == "mastered").to_numpy()
+    gap = gap[decisions["learner"].cast(int).to_numpy()]
+    return errors(decisions["questions"].to_numpy(), passed, gap, rule.asked.practice)
+
+
+def fitted_to(world, seed):
+    sizes = {"count": world.learners, "answers": world.answers}
+    log, _ = simulate(world, item_seed=seed, learner_seed=seed, logged=True, **sizes)
+    meaning = {"score": world.score, "time_limit": TIME_LIMIT} if world.score else {}
+    return mastery.fit(log, practice=world.practice, seed=seed, **meaning)
+
+
+def trial(world, seed, *, new_learners=NEW_LEARNERS):
+    fitted = fitted_to(world, seed)
+    new, level = simulate(
+        world, item_seed=seed, learner_seed=seed + 10**6, count=new_learners, answers=CAP
+    )
+    [stated] = fitted.to_dict()["topics"]
+    return judged(fitted.rule, new, level - (world.score or 0.8)) | {"stated": stated}
+
+
 def row(name, trials):
-    fitted = [one for one in trials if "refused" not in one]
-    if not fitted:
-        return f"| {name} | refused {len(trials)} of {len(trials)} | | | | |"
-    cells = [name, f"{sum(one['stated']['met'] for one in fitted)} of {len(trials)}"]
-    over = []
-    for rate in ("false_pass", "false_hold"):
-        found = np.array([one[rate] for one in fitted])
-        stated = np.array([one["stated"][rate] for one in fitted])
-        cells.append(f"{found.mean():.3f} ({stated.mean():.3f})")
-        over.append((found - np.maximum(stated, ASKED)).max())
-    found = np.mean([one["questions"] for one in fitted])
-    stated = np.mean([one["stated"]["questions"] for one in fitted])
-    cells += [f"{found:.1f} ({stated:.1f})", f"{max(over):+.3f}"]
-    return f"| {' | '.join(cells)} |"
+    cells = [name, f"{sum(one['stated']['met'] for one in trials)} of {len(trials)}"]
+    for figure, style in zip((*RATES, "questions"), (".3f", ".3f", ".1f"), strict=True):
+        found, stated = np.mean([(one[figure], one["stated"][figure]) for one in trials], axis=0)
+        cells.append(f"{found:{style}} ({stated:{style}})")
+    return f"| {' | '.join(cells)} | {max(gaps(trials), key=abs):+.3f} |"
+
+
+def gaps(trials):
+    return np.array([one[rate] - one["stated"][rate] for one in trials for rate in RATES])
+
+
+def summary(trials, allowance):
+    inside = [
+        one["stated"][f"{rate}_low"] <= one[rate] <= one["stated"][f"{rate}_high"]
+        for one in trials
+        for rate in RATES
+    ]
+    found = gaps(trials)
+    return (
+        f"Of {len(found)} rates, {(abs(found) <= allowance).sum()} were within {allowance} of the "
+        f"one stated, {(found > allowance).sum()} further above it, and {sum(inside)} in its range."
+    )
+
+
+HEADER = (
+    "| Population | Said to meet the rates | False passes (stated) | False holds (stated) "
+    "| Questions (stated) | Worst gap |\n|---|--:|--:|--:|--:|--:|"
+)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one seed in place of five")
+    parser.add_argument("--cut", action="store_true", help="logs cut by a streak")
+    parser.add_argument("--logs", type=int, default=5, help="for each population")
+    parser.add_argument("--first-seed", type=int, default=101)
     parser.add_argument("--only", default="", help="populations whose name holds these words")
-    parser.add_argument("--results", type=Path, default=RESULTS)
     options = parser.parse_args()
-    options.results.parent.mkdir(exist_ok=True)
-    options.results.touch()
-    saved = map(json.loads, options.results.read_text().splitlines())
-    done = {(one["world"], one["seed"]): one for one in saved}
-
-    print(
-        "| Population | Said to meet the rates | False passes (stated) | False holds (stated) "
-        f"| Questions (stated) | Worst excess (target {ALLOWANCE}) |\n|---|--:|--:|--:|--:|--:|"
-    )
-    seeds = [0] if options.quick else range(11, 16)
+    print(HEADER)
     trials = []
-    for name, world in WORLDS.items():
-        if options.only not in name:
-            continue
-        for seed in seeds:
-            if (name, seed) not in done:
-                done[name, seed] = {"world": name, "seed": seed, **trial(world, seed)}
-                with options.results.open("a") as file:
-                    print(json.dumps(done[name, seed]), file=file)
-        print(row(name, [done[name, seed] for seed in seeds]), flush=True)
-        trials += [done[name, seed] for seed in seeds if "stated" in done[name, seed]]
-    held = [
-        one["stated"][f"{rate}_low"] <= one[rate] <= one["stated"][f"{rate}_high"]
-        for one in trials
-        for rate in ("false_pass", "false_hold")
-    ]
-    print(f"\nThe stated 95% interval held the true rate {sum(held)} times in {len(held)}.")
+    for name, world in (CUT_WORLDS if options.cut else WORLDS).items():
+        if any(words in name for words in options.only.split("|")):
+            seeds = range(options.first_seed, options.first_seed + options.logs)
+            trials += (own := [trial(world, seed) for seed in seeds])
+            print(row(name, own), flush=True)
+    print(f"\n{summary(trials, 0.05 if options.cut else 0.03)}")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def speed(episodes):
     rule = mastery.solve(level_off=0).rule
     draw = np.random.default_rng(0)
     runs = even_runs(draw.random((200_000, 10)) < 0.1, draw.exponential(8, (200_000, 10)))
-    row("Deciding 2 million answers", "1 s", timed(lambda: rule.decide_runs(runs)))
+    row("Deciding 2 million answers", "1 s", timed(lambda: rule.decide_answers(*runs)))
     state = rule.step(rule.start(), "item", False, 6.0)
     times = timed(lambda: sum(rule.step(state, "item", True, 4.0).questions for _ in range(10**5)))
     row("100,000 live steps", "", times)

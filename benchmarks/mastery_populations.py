@@ -26,11 +26,13 @@ class World:
     speed_with_skill: float = 0.4
     times: str = "log-normal"  # or exponential, none
     rushers: float = 0.0
-    order: str = "shuffled"  # or random, fixed, adaptive, missed
+    order: str = "shuffled"  # or random, fixed, adaptive, missed, retries, studied, blocks
     cut_at_streak: int = 0
     ran_on: int = 0
     score: float | None = None
     practice: bool = False
+    concept_spread: float = 0.0  # of a learner's own ease with each of five concepts
+    sitting: int = 0  # questions between breaks of days or weeks, over which gains fade
 
 
 TIME_LIMIT = 30.0
@@ -68,6 +70,24 @@ WORLDS = {
     "the same, with learning": World(
         learners=3000, mean=0.9, learning="steady", cut_at_streak=3, ran_on=200
     ),
+    "retries": World(order="retries"),
+    "study cards": World(mean=0.9, items=15, learning="by item", order="studied"),
+    "blocks": World(order="blocks", concept_spread=1.2),
+    "fixed order with learning": World(mean=0.6, order="fixed", items=40, learning="steady"),
+    "weeks of forgetting": World(mean=0.9, learning="levelling", sitting=8),
+    "practice, retries": World(mean=0.7, learning="steady", order="retries", practice=True),
+    "practice, weeks": World(mean=0.9, learning="levelling", sitting=8, practice=True),
+}
+CUT_WORLDS = {
+    f"{name}, {streak} in a row": World(learners=2000, cut_at_streak=streak, **traits)
+    for streak in (3, 5)
+    for name, traits in {
+        "plain test": {},
+        "two humps, test": {"skill": "humped"},
+        "skewed, practice": {"skill": "skewed", "practice": True},
+        "steady learning, practice": {"mean": 0.7, "learning": "steady", "practice": True},
+        "levelling, practice": {"mean": 0.4, "learning": "levelling", "practice": True},
+    }.items()
 }
 
 
@@ -114,6 +134,23 @@ def simulate(world, *, item_seed, learner_seed, count, answers, logged=False):
     own_ease = random.normal(0, world.quirk, (count, world.items)) - difficulty
     guess = 1 / world.options if world.options else 0
     shuffled = np.argsort(random.random((count, world.items)), axis=1)
+    concept = np.arange(world.items) * 5 // world.items
+    if world.concept_spread:
+        own_ease += random.normal(0, world.concept_spread, (count, 5))[:, concept]
+    if world.order == "blocks":
+        block = (concept + random.integers(5, size=(count, 1))) % 5
+        by_block = np.argsort(block + random.random(block.shape), axis=1).reshape(count, 5, -1)
+        shuffled = np.tile(by_block[:, :, :8].reshape(count, -1), 2)
+    time = np.tile(20.0 * np.arange(1, answers + 1), (count, 1))
+    if world.sitting:
+        days = np.zeros((count, answers))
+        breaks = days[:, world.sitting :: world.sitting]
+        breaks[:] = random.lognormal(1.5, 1, breaks.shape)
+        time += 86_400 * days.cumsum(axis=1)
+        steps, half_life = np.diff(gains, prepend=0), random.lognormal(2.3, 0.4, count)
+        for position in range(1, answers):
+            kept = gains[:, position - 1] * 0.5 ** (days[:, position] / half_life)
+            gains[:, position] = kept + steps[:, position] + 0.02
 
     everyone, rating = np.arange(count), np.full(count, world.mean)
     asked = np.zeros((count, world.items))
@@ -125,9 +162,20 @@ def simulate(world, *, item_seed, learner_seed, count, answers, logged=False):
         usual = log_time - (speed + 0.15 * gains[:, position])[:, None]
         worth = 1 if world.score is None else _time_worth(world, usual)
         level[:, position] = (chance * worth).mean(axis=1)
+        echoed = np.zeros(count, bool)
         if world.order == "adaptive":
             miss = np.abs(expit(rating[:, None] - difficulty) - 0.75)
             chosen = (miss + asked + 0.1 * random.random(asked.shape)).argmin(axis=1)
+        elif world.order == "studied" and position % 3 == 0 and position < 3 * world.items:
+            chosen, echoed = shuffled[:, position // 3], np.ones(count, bool)
+        elif world.order == "studied":
+            chosen = shuffled[
+                everyone, random.integers(min(position // 3 + 1, world.items), size=count)
+            ]
+            echoed = chosen == item[:, position - 1]
+        elif world.order == "retries" and position:
+            echoed = ~correct[:, position - 1]
+            chosen = np.where(echoed, item[:, position - 1], shuffled[:, position % world.items])
         elif world.order == "random":
             chosen = random.integers(world.items, size=count)
         elif world.order == "missed":
@@ -138,7 +186,7 @@ def simulate(world, *, item_seed, learner_seed, count, answers, logged=False):
             chosen = np.full(count, position % world.items)
         else:
             chosen = shuffled[:, position % world.items]
-        right = random.random(count) < chance[everyone, chosen]
+        right = random.random(count) < np.maximum(chance[everyone, chosen], 0.92 * echoed)
         if world.times == "exponential":
             noise = random.exponential(size=count)
         else:
@@ -165,11 +213,25 @@ def simulate(world, *, item_seed, learner_seed, count, answers, logged=False):
             "response_time": seconds[kept],
         }
     ).with_columns(pl.col("learner", "item").cast(pl.String))
+    if world.sitting:
+        log = log.with_columns(time=1.7e9 + time[kept])
+    if world.concept_spread:
+        log = log.with_columns(concept=concept[item[kept]])
+    if world.order == "studied":
+        log = _with_study_cards(log)
     if world.times == "none":
         log = log.drop("response_time")
     if world.options and world.options_logged:
         log = log.with_columns(options=world.options)
     return log, level
+
+
+def _with_study_cards(log):
+    rows = log.with_row_index().with_columns(role=pl.lit("practice"))
+    cards = rows.filter(pl.struct("learner", "item").is_first_distinct()).with_columns(
+        role=pl.lit("study"), correct=pl.lit(None, pl.Boolean)
+    )
+    return pl.concat([cards, rows]).sort("index", maintain_order=True).drop("index")
 
 
 def _time_worth(world, log_time):

@@ -13,8 +13,8 @@ from tutorlens.log.cells import listed
 from tutorlens.log.exploring import Description, describe
 from tutorlens.log.order import fixed_order
 from tutorlens.log.reading import read_log
-from tutorlens.mastery.default.fitting import obstacle_finder
-from tutorlens.mastery.settings import USUAL_ACCURACY
+from tutorlens.mastery.fitting import obstacle_finder
+from tutorlens.mastery.standard import USUAL_ACCURACY
 from tutorlens.results import Result
 
 _USUAL_SCORE = 0.4

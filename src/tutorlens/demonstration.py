@@ -11,9 +11,8 @@ import polars as pl
 from tutorlens.auditing.pipeline import audit
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.log.answer_log import AnswerLog
-from tutorlens.mastery.comparison.comparing import compare
-from tutorlens.mastery.comparison.result import CompareResult
-from tutorlens.mastery.default.fitting import FitResult, fit
+from tutorlens.mastery.comparing import CompareResult, compare
+from tutorlens.mastery.fitting import FitResult, fit
 from tutorlens.progress import Progress, silent
 from tutorlens.report.audit.lifts import truths
 from tutorlens.report.folder import require_folder, save

@@ -29,14 +29,14 @@ def log(make_log):
 
 @pytest.fixture(scope="session")
 def fitted(log):
-    return mastery.fit(log)
+    return mastery.fit(log, practice=False)
 
 
 @pytest.fixture(scope="session")
 def rules(log, fitted):
     return {
         "accuracy": fitted.rule,
-        "score": mastery.fit(log, score=0.5, time_limit=TIME_LIMIT).rule,
+        "score": mastery.fit(log, score=0.5, time_limit=TIME_LIMIT, practice=False).rule,
         "paper": mastery.solve().rule,
     }
 

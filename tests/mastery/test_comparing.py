@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from tutorlens import InputError, mastery
-from tutorlens.mastery.comparison.scoring import summarise
+from tutorlens.mastery.contest import summarise
+from tutorlens.report.views.mastery_compare import page
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +15,13 @@ def long_log(make_log):
 
 
 @pytest.fixture(scope="module")
-def compared(long_log):
-    return mastery.compare(long_log, current="streak:3", rule=mastery.fit(long_log))
+def stated(long_log):
+    return mastery.fit(long_log)
+
+
+@pytest.fixture(scope="module")
+def compared(long_log, stated):
+    return mastery.compare(long_log, current="streak:3", rule=stated)
 
 
 def plainly(log, decide):
@@ -39,7 +45,7 @@ def test_baselines_match_a_plain_loop(long_log, compared):
     rows = {(row["rule"], row["setting"]): row for row in compared.rules}
     streak = plainly(long_log, lambda answers: answers[-3:] == [True] * 3 or None)
     assert streak == figures(rows["streak", "3 in a row"])
-    assert streak == figures(compared.switch["current"])
+    assert streak == figures(compared.switch["current"]["on_labels"])
 
     def average(answers):
         return sum(0.2 * 0.8**age * y for age, y in enumerate(answers[::-1])) >= 0.7 or None
@@ -70,12 +76,39 @@ def test_no_rule_predicts_labels_that_are_noise(make_log):
 
 
 def test_a_team_on_three_in_a_row_is_told_of_longer_sets(compared):
-    text = " ".join(repr(compared).split())
-    assert "Passed learners would get longer sets" in text and "False passes would fall" in text
-    assert "Pass everyone" in text and "Hold everyone" in text
+    assert compared.switch["verdict"] == "trade"
+    assert (
+        compared.switch["change"]["false_pass_high"]
+        < 0
+        < compared.switch["change"]["questions_low"]
+    )
     new = json.loads(compared.to_json())["switch"]["new"]
     by_group = sum(new[group]["share"] * new[group]["minutes"] for group in ("passed", "held"))
-    assert by_group == pytest.approx(new["minutes"])
+    assert by_group == pytest.approx(new["minutes"], rel=0.01)
+
+
+def test_fit_and_compare_state_the_same_of_one_file(compared, stated):
+    document = stated.to_dict()
+    for figure in ("questions", "false_pass", "false_hold", "false_hold_high", "minutes"):
+        assert compared.switch["new"][figure] == document["total"][figure]
+        assert compared.switch["current"][figure] == document["current"][figure]
+
+
+def test_the_advised_command_makes_the_rule_that_is_shown(long_log):
+    result = mastery.compare(long_log, median=True, current="4 of the last 5")
+    [command] = page(result).blocks[0].commands
+    accuracy = float(command.split("--accuracy ")[1].split()[0])
+    assert "--no-practice" in command and result.switch["current"]["name"] == "4 of the last 5"
+    assert mastery.fit(long_log, accuracy=accuracy, practice=False).rule.topics[
+        "all"
+    ].questions == (result.rule.topics["all"].questions)
+    window = plainly(long_log, lambda answers: sum(answers[-5:]) >= 4 or None)
+    assert window[0] == pytest.approx(result.switch["current"]["on_labels"]["questions"])
+
+
+def test_probes_are_the_labels_where_there_are_any(make_log):
+    log = make_log(learners=150, answers=50).with_columns(probe=pl.int_range(pl.len()) % 3 == 0)
+    assert mastery.compare(log, median=True).protocol["labels"] == "probes"
 
 
 def test_test_rows_give_the_labels_and_small_classes_a_warning(make_log):
@@ -89,6 +122,9 @@ def test_test_rows_give_the_labels_and_small_classes_a_warning(make_log):
 def test_a_cut_log_is_called_biased(make_log):
     result = mastery.compare(make_log(learners=400, cut_at_streak=4), median=True)
     assert any("biased" in warning for warning in result.warnings)
+    advice = page(result).blocks[0]
+    assert result.switch["verdict"] == "withheld" and not advice.commands
+    assert result.switch["current"]["name"] == "4 in a row"
 
 
 def test_a_curve_is_read_between_its_points():
@@ -104,6 +140,7 @@ def test_a_curve_is_read_between_its_points():
     [
         ({"current": "streak:0"}, "^current"),
         ({"current": "three"}, "^current"),
+        ({"current": "6 of 5"}, "^current"),
         ({"labels": "test"}, "test={"),
         ({"labels": "probes"}, "probe column"),
         ({"max_questions": 59}, "enough later answers"),

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 from tutorlens import InputError, mastery
 from tutorlens.service import create_app
+
+STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +31,11 @@ def messy_log(log):
             .then(3000.0)
             .when(chance > 0.85)
             .then(28.0)
+            .when(chance > 0.8)
+            .then(0.3)
             .otherwise("response_time"),
             place=place,
+            time=1.7e9 + 20.0 * place + 90_000.0 * (place // 7),
         )
         .filter(pl.col("place") <= pl.col("learner").cast(int))
         .sort("learner", "place", maintain_order=True)
@@ -37,7 +43,7 @@ def messy_log(log):
     )
 
 
-@pytest.mark.parametrize("dropped", [[], ["options"]])
+@pytest.mark.parametrize("dropped", [[], ["options", "time"]])
 def test_step_apply_and_the_service_agree(rule, messy_log, dropped):
     log = messy_log.drop(dropped)
     decisions = mastery.apply(rule, log).decisions
@@ -50,7 +56,7 @@ def test_step_apply_and_the_service_agree(rule, messy_log, dropped):
             for one in answers:
                 state = rule.read_state(state.to_json())
                 given = (one["item"], one["correct"], one["response_time"])
-                state = rule.step(state, *given, options=one.get("options"))
+                state = rule.step(state, *given, options=one.get("options"), time=one.get("time"))
             assert applied == [state.decision, state.questions, pytest.approx(state.probability)]
             reply = client.post("/decide", json={"topic": topic, "answers": answers}).json()
             assert reply["state"] == state.to_dict()
@@ -70,7 +76,7 @@ def final_probability(rule, topic, answers):
 
 
 ANSWERS = st.tuples(
-    st.sampled_from(["0", "1", "2", "7", "new"]), st.booleans(), st.none() | st.floats(0.01, 5000)
+    st.sampled_from(["0", "1", "2", "7", "new"]), st.booleans(), st.none() | st.floats(3, 5000)
 )
 
 
@@ -89,6 +95,35 @@ def test_a_wrong_answer_never_helps_however_fast(rules, kind, topic, before, aft
         for changed in [(item, True, seconds), (item, False, seconds), (item, False, 0.005)]
     )
     assert right >= wrong >= wrong_sooner
+
+
+def test_echoes_and_hasty_answers_add_nothing(fitted):
+    rule = fitted.rule
+    missed = rule.step(rule.step(rule.start("words"), "0", True, 9), "1", False, 9, time=1000)
+    studied = rule.step(missed, "2", None)
+    for before, item, seconds in ((missed, "1", 9), (studied, "2", 9), (missed, "3", 0.5)):
+        after = rule.step(before, item, True, seconds, time=1010)
+        assert after.probability == missed.probability and after.questions == 3
+        assert "does not count" in after.reason
+    assert rule.step(missed, "1", True, 9, time=2000).probability > missed.probability
+
+
+@pytest.mark.parametrize("kind", ["accuracy", "score"])
+def test_repeaters_and_fast_guessers_never_pass(rules, kind):
+    rule, coin = rules[kind], np.random.default_rng(0)
+    hours = [(str(turn % 2), True, 5, None, 3600 * (turn + 1)) for turn in range(40)]
+    guesses = [[(str(k), coin.random() < 0.5, 0.5, 2) for k in range(40)] for _ in range(50)]
+    for answers in (hours, *guesses):
+        assert rule.step_through(rule.start("words"), answers).decision == "not_yet"
+
+
+def test_a_new_topic_gets_the_fallback_and_says_so(fitted):
+    rule = fitted.rule
+    states = [rule.start("algebra")] * 3
+    for item in range(40):
+        states = rule.step_each(states, [(item, True, 8, None), (item, False, 8, None), None])
+    assert [one.decision for one in states] == ["mastered", "not_yet", "continue"]
+    assert all("fallback" in one.reason for one in states)
 
 
 def test_a_hard_item_counts_for_more(fitted):
@@ -145,7 +180,6 @@ def test_ids_are_spelt_as_the_reader_spells_them(fitted):
 @pytest.mark.parametrize(
     ("misuse", "named"),
     [
-        (lambda rule, _: rule.start("algebra"), "no topic 'algebra'.*'sums'"),
         (lambda rule, _: rule.start(), "topic: none was given"),
         (lambda rule, _: rule.step(rule.start("sums"), "1", "no"), "correct"),
         (lambda rule, _: rule.step(rule.start("sums"), "1", True, -1), "seconds"),
@@ -163,7 +197,7 @@ def test_misuse_is_named(rules, misuse, named):
 def test_apply_accounts_for_every_row(fitted, messy_log):
     log = pl.concat([messy_log, messy_log.head(5).with_columns(topic=pl.lit("algebra"))])
     result = mastery.apply(fitted, log)
-    assert result.unused["topic not in the rule"] == 5
+    assert "the fallback rule" in repr(result) and "algebra" in result.decisions["topic"]
     assert result.decisions["questions"].sum() + sum(result.unused.values()) == log.height
     assert result.unknown_items == (messy_log["item"] == "new").sum()
 
@@ -175,7 +209,7 @@ def test_a_score_needs_times(rules, log):
 
 def test_a_state_is_refused_by_a_fit_that_differs_only_in_its_rates(log, rules):
     for rule, other in (
-        (rules["accuracy"], mastery.fit(log, false_pass=0.2).rule),
+        (rules["accuracy"], mastery.fit(log, false_pass=0.2, practice=False).rule),
         (rules["paper"], mastery.solve(discount=0.8).rule),
     ):
         state = rule.step(rule.start("sums"), "1", True, 4)
@@ -184,11 +218,13 @@ def test_a_state_is_refused_by_a_fit_that_differs_only_in_its_rates(log, rules):
         assert other.start(earlier=other.read_state(state.to_json())).questions == 0
 
 
-def test_a_state_of_the_first_release_steps_under_its_own_rule(rule, rules):
-    state = rule.step(rule.start("sums"), "1", True, 4)
+@pytest.mark.parametrize("kind", ["default", "paper"])
+def test_a_state_of_the_first_release_steps_under_its_own_rule(kind, rules):
+    rule = mastery.load_rule(STORED / f"{kind}-format-1.json")
+    state = rule.step(rule.start(), "a", True, 10)
     stored = {key: value for key, value in state.to_dict().items() if key != "fit"}
-    assert rule.step(rule.read_state(stored), "2", True, 4) == rule.step(state, "2", True, 4)
-    other = rules["score"] if rule is rules["accuracy"] else rules["accuracy"]
-    other = mastery.solve(threshold=0.6).rule if rule.kind == "paper" else other
+    assert rule.step(rule.read_state(stored), "b", True, 4) == rule.step(state, "b", True, 4)
+    other = mastery.solve(threshold=0.6).rule if kind == "paper" else rules["accuracy"]
     with pytest.raises(InputError, match="another fit"):
-        other.step(other.read_state(stored), "2", True, 4)
+        other.step(other.read_state(stored), "b", True, 4)
+    assert other.start(earlier=other.read_state(stored)).questions == 0

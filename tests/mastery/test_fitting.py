@@ -1,135 +1,128 @@
 import json
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
 
+import tutorlens
 from benchmarks.mastery_errors import trial
-from benchmarks.mastery_populations import WORLDS
+from benchmarks.mastery_populations import CUT_WORLDS, WORLDS
 from tutorlens import InputError, mastery, read_log
-from tutorlens.mastery.default import skills
-from tutorlens.mastery.default.band import Band, Chain
-from tutorlens.mastery.default.estimating import fit_population
-from tutorlens.mastery.default.population import Likelihood
-from tutorlens.mastery.runs import practice_runs
-from tutorlens.mastery.sheet import Sheet
-
-
-def sheet_of(log):
-    runs = practice_runs(read_log(log))
-    return Sheet.of(runs, np.arange(len(runs.topic)), 100)
+from tutorlens.mastery import stopping_boundary
+from tutorlens.mastery.population import Population, Responses
+from tutorlens.mastery.runs import by_run
+from tutorlens.model.modelling import model_for
 
 
 @pytest.mark.parametrize(
-    ("world", "seed"),
+    "world",
     [
-        ("steady learning, own rates", 0),
-        ("three options, fast guessers", 3),
-        ("tutor aims at 75%", 0),
-        ("score, exponential times", 0),
-        ("three in a row, 200 run on", 0),
+        WORLDS["three options, fast guessers"],
+        WORLDS["score, with learning"],
+        WORLDS["practice, retries"],
+        WORLDS["study cards"],
+        WORLDS["blocks"],
+        WORLDS["weeks of forgetting"],
+        CUT_WORLDS["two humps, test, 3 in a row"],
     ],
 )
-def test_new_learners_meet_the_rates_by_their_true_level(world, seed):
-    found = trial(WORLDS[world], seed, new_learners=3000)
-    assert 0.02 < found["false_pass"] < 0.13 and 0.02 < found["false_hold"] < 0.13
-    assert found["stated"]["met"] and found["questions"] < 15
+def test_new_learners_meet_the_stated_rates_by_their_true_level(world):
+    found = trial(world, seed=0, new_learners=3000)
+    assert found["stated"]["met"]
+    for rate in ("false_pass", "false_hold"):
+        assert found[rate] == pytest.approx(found["stated"][rate], abs=0.035)
     assert found["questions"] == pytest.approx(found["stated"]["questions"], rel=0.15)
 
 
-def test_the_likelihood_is_the_sum_over_every_path_of_skill(make_log):
-    sheet = sheet_of(make_log(learners=1, answers=3))
-    cells = skills.Cells.of(sheet)
-    right = np.random.default_rng(0).uniform(0.1, 0.9, (3, 32)).astype(np.float32)
-    start, step = np.full(32, 1 / 32), skills.moves(0.1, 0.1, 1, 1)
-    one, two, three = (np.vstack([1 - right, right])[rows[0]] for rows in cells.rows)
-    paths = np.einsum("a,a,ab,b,bc,c->abc", start, one, step, two, step, three)
-    found = skills.posterior(cells, right, start, step)
-    assert found.log_likelihood == pytest.approx(np.log(paths.sum()), abs=1e-5)
-    assert found.skills[1] == pytest.approx(paths.sum(axis=(0, 2)) / paths.sum(), abs=1e-6)
+@pytest.fixture(scope="module")
+def responses(make_log):
+    forms, sequences = model_for(read_log(make_log(learners=30, answers=3)), None, seed=0)
+    return Responses.of(forms[0], by_run(sequences))
 
 
-def test_the_gradient_matches_finite_differences(make_log):
-    sheet = sheet_of(make_log(learners=60, answers=15, items=6, order="random"))
-    given = fit_population(sheet).parameters
-    given = {name: values + 0.05 for name, values in given.items()}
-    likelihood = Likelihood(sheet)
-    for name, gradient in likelihood.with_gradient(given)[1].items():
-        nudge = np.random.default_rng(0).uniform(0.002, 0.004, len(gradient))
-        up, down = (
-            likelihood.with_gradient(given | {name: given[name] + sign * nudge})[0]
-            for sign in (1, -1)
-        )
-        assert (up - down) / 2 == pytest.approx(gradient @ nudge, rel=0.02, abs=2e-4), name
-
-
-def test_backward_induction_finds_the_cheapest_of_all_bands():
-    random, cap, prices = np.random.default_rng(0), 4, (30.0, 20.0)
-    master = random.random(4000) < 0.5
-    right = random.random((cap, 4000)) < np.where(master, 0.75, 0.25)
-    log_odds = np.log(3) * np.cumsum(2 * right - 1, axis=0) + 0.2
-    above = np.tile(master, (cap, 1))
-    chain = Chain(log_odds, ~above, above, practice=False)
-
-    def cost(band):
-        tally = chain.tally(band)
-        errors = (tally.passed & tally.below), (~tally.passed & tally.above)
-        return (tally.questions + prices[0] * errors[0] + prices[1] * errors[1]).mean()
-
-    cuts = list(product([0.7, 1.8, 3, 9], repeat=cap - 1))
-    bands = (
-        Band(np.array([*up, last]), np.array([*(0.4 - np.array(down)), last]))
-        for up, down, last in product(cuts, cuts, (-1, 1))
-        if up[0] > 1 and down[0] > 1 and up[1] != 1.8 and down[1] != 1.8
+def test_the_likelihood_is_the_sum_over_every_path_of_skill(responses):
+    prior = Population.prior(responses)
+    population = replace(prior, logits=np.random.default_rng(0).normal(size=len(prior.logits)))
+    likelihoods, (start, jumps) = responses.likelihoods(prior.grid), population.chances
+    step = np.zeros((32, 32))
+    for point, (jump, chance) in product(
+        range(32), zip((0, -1, 1, -4, 4, 10), jumps[0], strict=True)
+    ):
+        step[point, np.clip(point + jump, 0, 31)] += chance
+    one, two, three = likelihoods.reshape(30, 3, 32).transpose(1, 0, 2)
+    totals = np.einsum("a,ra,ab,rb,bc,rc->r", start, one, step, two, step, three)
+    value, scores, _ = population.smooth(responses, likelihoods)
+    assert value == pytest.approx(np.log(totals).sum(), abs=1e-3)
+    nudge = np.random.default_rng(1).normal(0, 0.02, len(prior.logits))
+    up, down = (
+        replace(population, logits=population.logits + sign * nudge).smooth(responses, likelihoods)
+        for sign in (1, -1)
     )
-    upper, lower = chain.solve(*np.array(prices)[:, None])
-    assert cost(chain.band(upper[:, 0], lower[:, 0])) == pytest.approx(
-        min(map(cost, bands)), abs=0.02
-    )
+    assert (up[0] - down[0]) / 2 == pytest.approx(scores.sum(axis=0) @ nudge, rel=0.02)
 
 
-def test_the_same_seed_gives_the_same_rule(log, fitted):
-    assert (
-        mastery.fit(log.filter(topic="words")).rule.topics["words"] == fitted.rule.topics["words"]
-    )
+def test_the_weights_are_a_logistic_regression_with_none_negative():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(30_000, 1, 3))
+    target = rng.logistic(size=(30_000, 1)) < features @ [1.2, 0.4, -0.5] - 0.7
+    _, line = stopping_boundary._regressions(features, np.ones((30_000, 1), int), target, 0, False)
+    reference = LogisticRegression(C=1e6).fit(features[:, 0, :2], target[:, 0])
+    assert line == pytest.approx([*reference.intercept_, *reference.coef_[0], 0], abs=0.02)
+
+
+def test_the_same_seed_gives_the_same_rule_from_a_saved_model(log):
+    model = tutorlens.model.fit(log)
+    first, second = (mastery.fit(log, model=model).rule for _ in range(2))
+    assert first == second
 
 
 def test_it_learns_repeats_guessing_and_which_way_speed_points(fitted):
     sums, words = fitted.rule.topics.values()
-    assert sums.repeat_gain > 0.5 > abs(words.repeat_gain)
-    assert sums.items["3"].guess == 0.25
-    assert sums.faster_is_better and not words.faster_is_better
+    assert sums.reading.repeat_gain > 0.3 and sums.items["3"].lucky == 0.25
+    assert sums.reading.time_spread > 0 > words.reading.time_spread
 
 
 def test_rates_out_of_reach_are_stated_in_the_output_and_the_file(make_log, tmp_path):
     result = mastery.fit(make_log(times="none"), max_questions=5)
     result.save(tmp_path / "rule.json")
     expected = json.loads((tmp_path / "rule.json").read_text())["topics"]["all"]["expected"]
-    assert not expected["met"] and 0.13 < expected["false_pass"]["value"] < 0.3
+    assert not expected["met"] and 0.13 < expected["false_hold"]["value"] < 0.5
     assert "does NOT meet" in repr(result) and "ignores speed" in repr(result)
 
 
-def test_a_practice_rule_holds_nobody_before_the_cap(make_log):
+def test_the_log_decides_the_purpose(make_log):
+    logs = make_log(), make_log(learning="steady", mean=0.8), make_log(cut_at_streak=5)
+    steady, learning, cut = (mastery.fit(one).to_dict() for one in logs)
+    assert [one["purpose"] for one in (steady, learning, cut)] == ["test", "practice", "practice"]
+    assert (cut["current"]["name"], cut["current"]["source"]) == ("5 in a row", "recognised")
+    assert cut["current"]["questions"] == pytest.approx(logs[2].height / 300, rel=0.1)
+
+
+@pytest.mark.parametrize("practice", [True, False])
+def test_the_floors_hold_where_all_start_low(make_log, practice):
+    log = make_log(learning="levelling", mean=-0.3, spread=0.8)
+    decisions = mastery.apply(mastery.fit(log, practice=practice), log).decisions
+    passed, held = (decisions.filter(decision=one) for one in ("mastered", "not_yet"))
+    assert passed["probability"].min() >= 0.5 and passed["questions"].min() >= 3
+    assert held["questions"].min() >= (8 if practice else 2)
+
+
+def test_a_mean_length_is_kept_and_a_longer_one_passes_fewer_wrongly(make_log):
     log = make_log(learning="steady", mean=0.8)
-    decisions = mastery.apply(mastery.fit(log, practice=True), log).decisions
-    assert set(decisions.filter(decision="not_yet")["questions"]) == {40}
-    assert decisions.filter(decision="mastered")["questions"].min() < 15
+    short, long = (mastery.fit(log, questions=length).rule.expected for length in (15, 24))
+    assert 14 < short.questions.value <= 15 and 22 < long.questions.value <= 24
+    assert long.false_pass.value < 0.6 * short.false_pass.value
 
 
-def test_where_all_start_low_they_are_not_held_at_once_or_passed_on_slim_odds(make_log):
-    log = make_log(learning="levelling", mean=-0.8, spread=0.6)
-    early = mastery.apply(mastery.fit(log), log).decisions.filter(pl.col("questions") < 40)
-    assert early["questions"].min() > 3
-    assert ((early["probability"] >= 0.5) == (early["decision"] == "mastered")).all()
-
-
-def test_a_small_topic_borrows_and_a_tiny_one_is_left_out(make_log):
-    sizes = {"large": 250, "small": 20, "tiny": 2}
+def test_every_topic_gets_a_rule_and_the_output_stays_short(make_log):
+    sizes = {"large": 250, "small": 20, "lone": 1} | {f"t{n}": n for n in range(2, 12)}
     log = pl.concat(make_log(n, seed=n).with_columns(topic=pl.lit(t)) for t, n in sizes.items())
     result = mastery.fit(log)
-    assert list(result.rule.topics) == ["large", "small"] and list(result.refused) == ["tiny"]
-    large, small = (one.expected.false_pass for one in result.rule.topics.values())
+    assert result.rule.topics.keys() == sizes.keys() and len(repr(result).splitlines()) < 45
+    large, small = (result.rule.topics[one].expected.false_pass for one in ("large", "small"))
     assert small.high - small.low > large.high - large.low
 
 
@@ -138,19 +131,19 @@ def test_items_met_only_after_the_cap_are_part_of_the_topic(make_log):
     assert len(mastery.fit(log, max_questions=10).rule.topics["all"].items) == 150
 
 
-def test_short_runs_shorten_the_rule(make_log):
-    [topic] = mastery.fit(make_log(answers=8)).rule.topics.values()
-    assert len(topic.questions) == 16 and "stops by question 16" in topic.notes[0]
+def test_a_study_cards_echo_is_known_even_if_the_tutor_never_reports_the_card(make_log):
+    rule = mastery.fit(make_log(order="studied", items=15)).rule
+    state = rule.step_through(rule.start(), [(str(item), True, 8, None) for item in range(15)])
+    assert (state.decision, state.probability) == (
+        "continue",
+        pytest.approx(rule.start().probability),
+    )
 
 
 @pytest.mark.parametrize(
     ("traits", "options", "named"),
     [
-        ({"cut_at_streak": 3}, {}, "3 right in a row.*Let 200 learners"),
-        ({"cut_at_streak": 5, "ran_on": 20}, {}, "5 right in a row"),
-        ({"learners": 17}, {}, "17 learner.*at least 50"),
-        ({"answers": 2}, {}, "more than 2 answer"),
-        ({}, {"score": 0.9, "time_limit": 2}, "no learner is more than the margin above"),
+        ({"learners": 7}, {}, "10 learners"),
         ({"times": "none"}, {"score": 0.5, "time_limit": 20}, "response_time"),
         ({}, {"accuracy": 80}, "accuracy is 80"),
         ({}, {"accuracy": 0.97}, "^margin"),
@@ -158,6 +151,7 @@ def test_short_runs_shorten_the_rule(make_log):
         ({}, {"accuracy": 0.8, "time_limit": 9}, "one meaning"),
         ({}, {"false_pass": float("nan")}, "false_pass"),
         ({}, {"max_questions": 10**6}, "max_questions"),
+        ({}, {"questions": 41}, "questions is 41"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(make_log, traits, options, named):

@@ -69,7 +69,7 @@ def changed(path, value):
         (changed(["kind"], "default")[:-40], "not a whole JSON"),
         ("[" * 100_000, "not a whole JSON"),
         ("[1]", "format_version"),
-        (changed(["format_version"], 2), "format_version 2.*Upgrade"),
+        (changed(["format_version"], 3), "format_version 3.*Upgrade"),
         (changed(["kind"], ["os"]), "kind"),
         (changed(["topics"], {}), "topics"),
         (changed(["standard", "accuracy"], 0.8), "standard"),

@@ -32,7 +32,6 @@ def test_one_answer_at_a_time_equals_all_at_once(client):
     ("body", "field"),
     [
         ({"topic": "sums"}, "answers"),
-        ({"topic": "algebra", "answers": []}, "topic"),
         ({"answers": []}, "topic"),
         ({"topic": "sums", "answers": [{"item": "1"}]}, "correct"),
         ({"topic": "sums", "answers": [ANSWER | {"correct": 0.5}]}, "correct"),
@@ -55,6 +54,7 @@ def test_a_bad_request_names_its_field(client, body, field):
         {"evidence": [1, 0, 0, 0]},
         {"questions": 40},
         {"topic": "x"},
+        {"evidence": [0, 0, 39, *[0] * 9]},
         {"kind": "y"},
     ],
 )

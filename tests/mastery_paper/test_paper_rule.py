@@ -90,7 +90,7 @@ def test_whole_runs_and_a_reloaded_rule_agree_with_steps(options, tmp_path):
     seconds = random.exponential(5, (200, 30))
     seconds[random.random((200, 30)) < 0.1] = math.nan
     seconds[0], seconds[1] = 1e308, 1e-300
-    outcomes = rule.decide_runs(even_runs(correct, seconds))
+    outcomes = rule.decide_answers(*even_runs(correct, seconds))
     states = [play(loaded, zip(*run, strict=True)) for run in zip(correct, seconds, strict=True)]
     assert [state.decision for state in states] == [DECISIONS[code] for code in outcomes.decision]
     assert [state.questions for state in states] == outcomes.questions.tolist()

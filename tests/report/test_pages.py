@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import tutorlens
 from tutorlens.cli import app
-from tutorlens.mastery.rates import error_interval
+from tutorlens.mastery.forecast import error_interval
 from tutorlens.report.audit.advice import advise
 from tutorlens.report.blocks import Axis
 

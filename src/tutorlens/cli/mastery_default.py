@@ -22,13 +22,30 @@ RuleFile = Annotated[
 ]
 Accuracy = Annotated[
     float | None,
-    typer.Option(help="Mastery is this accuracy over the topic's items.  [default: 0.8]"),
+    typer.Option(help="Mastery is this accuracy at a fresh try.  [default: 0.8]"),
 ]
 Score = Annotated[
     float | None,
     typer.Option(help="Or this mean score: a right answer earns 1 - seconds / time limit."),
 ]
 TimeLimit = Annotated[float | None, typer.Option(help="The score's time limit, in seconds.")]
+Practice = Annotated[
+    bool | None,
+    typer.Option(
+        "--practice/--no-practice",
+        help="Whether learners go on until they master it, or are tested.  [default: by the log]",
+    ),
+]
+Current = Annotated[
+    str | None,
+    typer.Option(
+        help="Your rule now: streak:3, '4 of the last 5', bkt:0.95, moving_average:0.8,0.7 or a "
+        "file.  [default: the streak that cut the log]"
+    ),
+]
+ModelFile = Annotated[
+    Path | None, typer.Option("--model", metavar="MODEL", help="Use this, from `model fit`.")
+]
 _MARGIN = "Learners this close to the standard may go either way."
 
 
@@ -41,16 +58,19 @@ def fit(
     score: Score = None,
     time_limit: TimeLimit = None,
     false_pass: Annotated[
-        float, typer.Option(help="The share that may be passed of those below the margin.")
+        float, typer.Option(help="The share passed of the weak; in practice, weak of the passed.")
     ] = 0.1,
     false_hold: Annotated[
         float, typer.Option(help="The share that may be held of those above the margin.")
     ] = 0.1,
     margin: Annotated[float, typer.Option(help=_MARGIN)] = 0.05,
     max_questions: Annotated[int, typer.Option(help="Always decide by this question.")] = 40,
-    practice: Annotated[
-        bool, typer.Option("--practice", help="Stop early only for mastery.")
-    ] = False,
+    practice: Practice = None,
+    questions: Annotated[
+        float | None, typer.Option(help="Give the fewest false passes at this mean length.")
+    ] = None,
+    current: Current = None,
+    model: ModelFile = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -68,6 +88,9 @@ def fit(
             margin=margin,
             max_questions=max_questions,
             practice=practice,
+            questions=questions,
+            current=current,
+            model=model,
             seed=seed,
             progress=progress,
         )
@@ -117,17 +140,16 @@ def compare(
     labels: Annotated[
         str | None,
         typer.Option(
-            metavar="test|later|probes",
-            help="What learners are judged by.  [default: test rows if any, else later answers]",
+            metavar="test|probes|later",
+            help="What learners are judged by.  [default: the first of these that the log has]",
         ),
     ] = None,
-    current: Annotated[
-        str | None,
-        typer.Option(help="Your rule now: streak:3, bkt:0.95, moving_average:0.8,0.7 or a file."),
-    ] = None,
+    current: Current = None,
     rule: Annotated[
         Path | None, typer.Option(help="A rule's file: show what switching to it would change.")
     ] = None,
+    practice: Practice = None,
+    model: ModelFile = None,
     repeats: Annotated[int, typer.Option(help="Splits into folds to average over.")] = 1,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -148,6 +170,8 @@ def compare(
             labels=labels,
             current=current,
             rule=rule,
+            practice=practice,
+            model=model,
             repeats=repeats,
             seed=seed,
             progress=progress,

@@ -6,8 +6,8 @@ from tutorlens.exports import lazy_exports
 
 if TYPE_CHECKING:
     from tutorlens.mastery.applying import apply as apply
-    from tutorlens.mastery.comparison.comparing import compare as compare
-    from tutorlens.mastery.default.fitting import fit as fit
+    from tutorlens.mastery.comparing import compare as compare
+    from tutorlens.mastery.fitting import fit as fit
     from tutorlens.mastery.paper.calibrating import calibrate as calibrate
     from tutorlens.mastery.paper.reproducing import reproduce as reproduce
     from tutorlens.mastery.paper.solving import solve as solve
@@ -22,8 +22,8 @@ else:
             "State": ".rule",
             "apply": ".applying",
             "calibrate": ".paper.calibrating",
-            "compare": ".comparison.comparing",
-            "fit": ".default.fitting",
+            "compare": ".comparing",
+            "fit": ".fitting",
             "load_rule": ".rule",
             "reproduce": ".paper.reproducing",
             "solve": ".paper.solving",

@@ -14,9 +14,13 @@ from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.distributed import spread_log
 from tutorlens.log.pooling import union
 from tutorlens.log.reading import read_log
-from tutorlens.mastery.default.rule import DefaultRule
+from tutorlens.mastery.fitted_rule import FittedRule
+from tutorlens.mastery.paper.rule import NEEDS_TIMES
 from tutorlens.mastery.rule import DECISIONS, Rule, as_rule
-from tutorlens.mastery.runs import NO_PRACTICE, Runs
+from tutorlens.mastery.runs import NO_PRACTICE, by_run
+from tutorlens.model import equations as eq
+from tutorlens.model.catalogue import Catalogue
+from tutorlens.model.sequences import Sequences
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
 from tutorlens.tables import write_table
@@ -96,15 +100,35 @@ class _Decided:
 
 
 def _decide(log: AnswerLog, rule: Rule, all_topics: Sequence[str]) -> _Decided:
-    every_run = Runs.of(log, pl.col("role") == "practice")
-    every_run = named_for(rule, every_run) if len(all_topics) == 1 else every_run
-    runs = _covered(rule, every_run)
-    return _Decided(
-        _decisions(rule, log, runs),
-        [name for name in every_run.by_topic() if not rule.covers(name)],
-        runs.timed,
-        (log.answers.height, len(every_run.item), len(runs.item), unknown_items(rule, runs)),
-    )
+    timed = log.has("response_time")
+    require_times_for(rule, timed)
+    runs = by_run(Sequences.of(log))
+    runs = named_for(rule, runs) if len(all_topics) == 1 else runs
+    if not log.has("options"):
+        runs = replace(runs, lucky=np.full(len(runs), np.nan))
+    names, topic = list(runs.catalogue.topics), runs.paths[:, eq.TOPIC] - 1
+    answers = np.bincount(runs.item, runs.answered, len(topic)).astype(np.int64)
+    covered = np.array([rule.covers(name) for name in names], bool)[topic]
+    known, lacking = np.ones(len(topic), bool), set()
+    if isinstance(rule, FittedRule):
+        lacking = {names[one] for one in np.unique(topic[answers > 0])} - rule.topics.keys()
+        entries = runs.catalogue.entries()
+        known[:] = [
+            of not in rule.topics or item in rule.topics[of].items for of, item, _ in entries
+        ]
+    runs = runs if covered.all() else runs.take(covered[runs.item])
+    rows = log.answers.height, answers.sum(), answers[covered].sum(), answers[~known].sum()
+    return _Decided(_decisions(rule, log, runs), sorted(lacking), timed, rows)
+
+
+def require_times_for(rule: Rule, timed: bool) -> None:
+    if not timed and not isinstance(rule, FittedRule):
+        raise InputError(NEEDS_TIMES)
+    if not timed and isinstance(rule, FittedRule) and rule.standard.time_limit is not None:
+        raise InputError(
+            f"Mastery here means {rule.standard}, and the log has no response_time column. "
+            "Name it with --column response_time=NAME."
+        )
 
 
 def _result(
@@ -120,7 +144,8 @@ def _result(
             raise InputError(
                 f"{problem}, and has none of them. Check --column topic=NAME, or refit."
             )
-        notes.append(f"{problem}. They get no decision.")
+        fate = "the fallback rule" if rule.covers(lacking[0]) else "no decision"
+        notes.append(f"{problem}. They get {fate}.")
 
     decisions = pl.concat(part.decisions for part in parts)
     if len(parts) > 1:
@@ -135,47 +160,31 @@ def _result(
             f"{unknown:,} of {covered:,} answers are to items that the rule does not know, "
             "which count as average items. The rule's error rates do not cover them."
         )
-    if isinstance(rule, DefaultRule) and not parts[0].timed and rule.uses_speed:
+    if isinstance(rule, FittedRule) and not parts[0].timed and rule.uses_speed:
         notes.append("The log has no response times, and the rule's error rates assume them.")
     unused = {reason: count for reason, count in unused.items() if count}
     return ApplyResult(decisions, unused, unknown, log, tuple(notes))
 
 
-def named_for(rule: Rule, runs: Runs) -> Runs:
+def named_for(rule: Rule, runs: Sequences) -> Sequences:
     """A log without a topic column is taken to be of the rule's topic, if it has only one."""
-    only_one = isinstance(rule, DefaultRule) and len(rule.topics) == 1
-    if only_one and list(runs.topic_names) == [_NO_TOPIC]:
-        return replace(runs, topic_names=[rule.start().topic])
+    topics = runs.catalogue.topics
+    if isinstance(rule, FittedRule) and len(rule.topics) == 1 and list(topics) == [_NO_TOPIC]:
+        renamed = Catalogue.model_construct(topics={rule.start().topic: topics[_NO_TOPIC]})
+        return replace(runs, catalogue=renamed)
     return runs
 
 
-def unknown_items(rule: Rule, runs: Runs) -> int:
-    if not isinstance(rule, DefaultRule):
-        return 0
-    items = len(runs.item_names)
-    pairs = np.repeat(runs.topic.astype(np.int64) * items, runs.lengths) + runs.item
-    return sum(
-        count
-        for pair, count in pl.Series("pair", pairs).value_counts().iter_rows()
-        if runs.item_names[pair % items] not in rule.topics[runs.topic_names[pair // items]].items
-    )
-
-
-def _covered(rule: Rule, runs: Runs) -> Runs:
-    covered = np.array([rule.covers(name) for name in runs.topic_names], bool)[runs.topic]
-    return runs if covered.all() else runs.select(np.flatnonzero(covered), len(runs.item))
-
-
-def _decisions(rule: Rule, log: AnswerLog, runs: Runs) -> pl.DataFrame:
-    outcomes = rule.decide_runs(runs)
-    learners = log.answers.schema["learner"]
-    assert isinstance(learners, pl.Enum)
+def _decisions(rule: Rule, log: AnswerLog, runs: Sequences) -> pl.DataFrame:
+    outcomes, first = rule.decide_runs(runs), runs.starts[:-1]
+    topic = runs.paths[runs.item[first], eq.TOPIC] - 1
+    learner = log.codes("learner")[runs.place[first]]
     return pl.DataFrame(
         {
-            "learner": learners.categories.gather(runs.learner),
-            "topic": pl.Series(runs.topic_names, dtype=pl.String).gather(runs.topic),
+            "learner": pl.Series(log.names("learner"), dtype=pl.String).gather(learner),
+            "topic": pl.Series(list(runs.catalogue.topics), dtype=pl.String).gather(topic),
             "decision": pl.Series(DECISIONS).gather(outcomes.decision),
             "questions": outcomes.questions,
             "probability": outcomes.probability,
         }
-    )
+    )[np.argsort(learner, kind="stable")]

@@ -25,7 +25,8 @@ from tutorlens.stored import (
 )
 
 if TYPE_CHECKING:
-    from tutorlens.mastery.runs import Outcomes, Runs
+    from tutorlens.mastery.runs import Outcomes
+    from tutorlens.model.sequences import Sequences
 
 ANOTHER_FIT = (
     "state: it comes from another fit of the rule. Start again from the learner's answers, or "
@@ -182,6 +183,12 @@ class Rule(StoredFile, ABC):
             )
         return state
 
+    def decide_runs(self, runs: Sequences) -> Outcomes:
+        """What `start` and `step` give at the end of each run that `runs.by_run` made."""
+        from tutorlens.mastery.runs import step_through_runs
+
+        return step_through_runs(self, runs)
+
     def covers(self, topic: str) -> bool:
         """Whether the rule can decide in this topic."""
         return True
@@ -216,16 +223,13 @@ class Rule(StoredFile, ABC):
     def _accepts(self, state: State) -> bool:
         """Whether a state from outside has evidence that `_steps` can safely work on."""
 
-    @abstractmethod
-    def decide_runs(self, runs: Runs) -> Outcomes:
-        """What `start` and `step` would give at the end of each run, for a whole log at once."""
-
 
 RULE_FILES = FileType(
     "rule",
     "`tutorlens mastery fit` or `mastery solve`",
     {
-        ("default", 1): "tutorlens.mastery.default.rule:DefaultRule",
+        ("default", 1): "tutorlens.mastery.format_1:Format1Rule",
+        ("default", 2): "tutorlens.mastery.fitted_rule:DefaultRule",
         ("paper", 1): "tutorlens.mastery.paper.rule:PaperRule",
     },
 )

@@ -17,7 +17,8 @@ from tutorlens.mastery.paper.model import Belief
 from tutorlens.mastery.paper.rule import NEEDS_TIMES, PaperRule
 from tutorlens.mastery.paper.solving import Solution, solve
 from tutorlens.mastery.rule import MASTERED
-from tutorlens.mastery.runs import Runs, practice_runs
+from tutorlens.mastery.runs import lengths_of, practice_runs, seconds_of
+from tutorlens.model.sequences import Sequences
 from tutorlens.results import Result
 
 _FEWEST_MASTERS = 10
@@ -70,7 +71,8 @@ def calibrate(
     reached_by = settings.checked_share("--reached-by", reached_by)
     log = read_log(log)
     runs = practice_runs(log)
-    if not runs.timed:
+    runs = runs.take(runs.answered)
+    if not log.has("response_time"):
         raise InputError(NEEDS_TIMES)
     scores = _final_scores(runs, belief, time_limit)
     if len(scores) < _FEWEST_MASTERS:
@@ -90,15 +92,16 @@ def calibrate(
         len(scores),
         reached_by,
         float(np.median(scores)),
-        float(np.median(runs.lengths)),
+        float(np.median(lengths_of(runs))),
         float(np.mean(solution.rule.decide_runs(runs).decision == MASTERED)),
         solution,
     )
 
 
-def _final_scores(runs: Runs, prior: Belief, time_limit: float) -> Floats:
+def _final_scores(runs: Sequences, prior: Belief, time_limit: float) -> Floats:
     """Each run's expected score after its last answer. Speed rests on the timed answers."""
-    columns = runs.correct, ~runs.correct, ~np.isnan(runs.seconds), np.nan_to_num(runs.seconds)
+    seconds = seconds_of(runs)
+    columns = runs.correct, 1 - runs.correct, ~np.isnan(seconds), np.nan_to_num(seconds)
     totals = [np.add.reduceat(column, runs.starts[:-1], dtype=float) for column in columns]
     ends = np.column_stack(totals) + prior
     return np.array([Belief(*end).expected_score(time_limit) for end in ends.tolist()])

@@ -1,6 +1,7 @@
 """How the rule does on learners drawn from its own prior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from tutorlens.mastery.paper.curves import Floats
 from tutorlens.mastery.paper.rule import PaperRule
 from tutorlens.mastery.rule import CONTINUE, MASTERED
-from tutorlens.mastery.runs import Runs
 
 _MOST_QUESTIONS = 100
 
@@ -37,8 +37,8 @@ def error_rates(rule: PaperRule, *, learners: int = 20_000, seed: int = 0) -> Er
     chance_right = random.beta(rule.prior.alpha, rule.prior.beta, learners)
     rate = np.maximum(random.gamma(rule.prior.n, 1 / rule.prior.gamma, learners), 1e-200)
     size = learners, _MOST_QUESTIONS
-    outcomes = rule.decide_runs(
-        even_runs(
+    outcomes = rule.decide_answers(
+        *even_runs(
             random.random(size) < chance_right[:, None],
             random.standard_exponential(size) / rate[:, None],
         )
@@ -56,21 +56,10 @@ def error_rates(rule: PaperRule, *, learners: int = 20_000, seed: int = 0) -> Er
     )
 
 
-def even_runs(correct: NDArray[np.bool_], seconds: Floats) -> Runs:
-    """Runs from (learners, answers) arrays."""
+def even_runs(correct: NDArray[np.bool_], seconds: Floats) -> tuple[NDArray[Any], ...]:
+    """What `decide_answers` takes, from (learners, answers) arrays."""
     learners, answers = correct.shape
-    return Runs(
-        topic_names=["all"],
-        item_names=["any"],
-        starts=np.arange(learners + 1) * answers,
-        learner=np.arange(learners, dtype=np.int32),
-        topic=np.zeros(learners, np.int32),
-        item=np.zeros(correct.size, np.int32),
-        correct=correct.ravel(),
-        seconds=seconds.ravel(),
-        options=np.zeros(correct.size, np.int16),
-        timed=True,
-    )
+    return np.arange(learners + 1) * answers, correct.ravel(), seconds.ravel()
 
 
 def _share(events: NDArray[np.bool_]) -> float | None:

@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from tutorlens.errors import InputError
 from tutorlens.mastery.paper.deciding import Evidence, Terms, add_answer, judge, probability, tally
 from tutorlens.mastery.paper.settings import LARGEST, LARGEST_DISCOUNT, SMALLEST
 from tutorlens.mastery.rule import CONTINUE, DECISIONS, MASTERED, Answer, Rule, State, digest
 from tutorlens.stored import Share, Stored
 
 if TYPE_CHECKING:
-    from tutorlens.mastery.runs import Outcomes, Runs
+    from tutorlens.mastery.runs import Outcomes
+    from tutorlens.model.sequences import Sequences
 
 Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
 
@@ -127,9 +127,14 @@ class PaperRule(Rule):
         counts = all(count % 1 == 0 and 0 <= count <= answers <= 1e9 for count in (right, steady))
         return counts and answers % 1 == 0 and seconds >= 0 and 0 <= score <= 1
 
-    def decide_runs(self, runs: Runs) -> Outcomes:
+    def decide_runs(self, runs: Sequences) -> Outcomes:
+        from tutorlens.mastery.runs import seconds_of
+
+        runs = runs.take(runs.answered)
+        return self.decide_answers(runs.starts, runs.correct == 1, seconds_of(runs))
+
+    def decide_answers(self, starts: Any, correct: Any, seconds: Any) -> Outcomes:
+        """The same from flat arrays, in which run r begins at `starts[r]`."""
         from tutorlens.mastery.paper.whole_runs import decide_all
 
-        if not runs.timed:
-            raise InputError(NEEDS_TIMES)
-        return decide_all(self._terms, self._table, runs.starts, runs.correct, runs.seconds)
+        return decide_all(self._terms, self._table, starts, correct, seconds)

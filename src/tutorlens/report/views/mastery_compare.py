@@ -1,14 +1,13 @@
 """What `mastery compare` shows, and its report."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.log.exploring import Description
-from tutorlens.mastery.comparison.labels import SOURCES
-from tutorlens.mastery.comparison.result import CompareResult, Row
-from tutorlens.mastery.rates import error_interval
-from tutorlens.mastery.settings import USUAL_MARGIN
+from tutorlens.mastery.comparing import CompareResult, Row
+from tutorlens.mastery.forecast import error_interval
+from tutorlens.mastery.labels import SOURCES
+from tutorlens.mastery.standard import USUAL_MARGIN
 from tutorlens.report import plots
 from tutorlens.report.about_log import log_arguments
 from tutorlens.report.blocks import (
@@ -22,43 +21,110 @@ from tutorlens.report.blocks import (
     Section,
     Table,
 )
+from tutorlens.report.views.mastery_fit import COLUMNS, cells, meanings, rate
+from tutorlens.report.wording import number
 
 REPORT = "mastery"
-RULE_NAMES = {
-    "default": "Default rule",
-    "sprt": "Sequential test",
-    "bkt": "Knowledge tracing",
-    "moving_average": "Moving average",
-    "streak": "N in a row",
-    "paper": "The paper's rule",
-    "pass_everyone": "Pass everyone",
-    "hold_everyone": "Hold everyone",
-}
-_WORTHWHILE = 0.8
-"""A rule is worth a change if it needs at most this share of the best streak's questions."""
 _RULES = {
-    "default": "Weighs each answer by the item's difficulty and the time taken, and stops when "
-    "mastery is likely or unlikely enough. It is what tutorlens mastery fit makes.",
-    "sprt": "Adds up evidence for and against, with all items alike, and stops at either bound.",
-    "bkt": "Passes a learner once the chance that they have learned the skill is high enough.",
-    "moving_average": "Passes a learner once an average of their recent answers is high enough.",
-    "streak": "Passes a learner after so many right answers in a row.",
-    "paper": "The mastery paper's rule, which stops when more answers are not worth their cost.",
+    "default": (
+        "Weighted evidence",
+        "Weighs each answer by its item and its time, as the rule from mastery fit does. Here it "
+        "is tuned to the labels, so it is not that rule.",
+    ),
+    "sprt": (
+        "Sequential test",
+        "Adds up evidence, with all items alike, and stops at either bound.",
+    ),
+    "bkt": ("Knowledge tracing", "Passes once the chance of having learned the skill is high."),
+    "moving_average": ("Moving average", "Passes once an average of recent answers is high."),
+    "streak": ("N in a row", "Passes after so many right answers in a row."),
+    "paper": ("The paper's rule", "Stops when more answers are not worth their cost."),
 }
-
-
-def _number(value: float | None, missing: str = "-") -> str:
-    return missing if value is None else f"{value:.1f}"
 
 
 def blocks(result: CompareResult) -> Iterator[Block]:
-    protocol, streak = result.protocol, result.best_streak
-    yield Heading(f"Mastery rules compared, for {result.standard}")
+    yield Heading(f"Mastery rules compared, for {result.standard_for_fit}")
+    yield f"{_title(result)}. {headline(result)}"
+    yield from _stated(result)
+    yield Heading(f"A separate check, by {SOURCES[result.protocol['labels']]}")
+    yield from _checked(result)
+    yield from _kinds(result)
     yield from (f"Warning: {warning}" for warning in result.warnings)
-    yield headline(result)
+    yield from result.notes
+
+
+def _title(result: CompareResult) -> str:
+    current, new = (result.switch[one]["name"] for one in ("current", "new"))
+    return {
+        "withheld": "This log cannot say whether to change the rule",
+        "keep": f"There is no clear gain in changing from {current}",
+        "switch": f"{new.capitalize()} does better than {current}",
+        "trade": f"{new.capitalize()} is a trade against {current}",
+    }[result.switch["verdict"]]
+
+
+def headline(result: CompareResult) -> str:
+    return " ".join(
+        f"{one['name'].capitalize()} takes {one['questions']:.1f} questions, with "
+        f"{one['false_pass']:.0%} false passes and {one['false_hold']:.0%} false holds."
+        for one in (result.switch["current"], result.switch["new"])
+    )
+
+
+def _stated(result: CompareResult) -> Iterator[Block]:
+    yield Table(
+        ["Rule", *COLUMNS, "Passed", "Questions if passed / held"],
+        [
+            [
+                one["name"].capitalize(),
+                *cells(one),
+                f"{one['passed']['share']:.0%}",
+                " / ".join(number(one[group]["questions"], ".1f") for group in ("passed", "held")),
+            ]
+            for one in (result.switch["current"], result.switch["new"])
+        ],
+    )
+    yield (
+        f"{meanings(result.standard_for_fit, result.switch['practice'])} These are by true level, "
+        "as `mastery fit` states them."
+    )
+
+
+def _checked(result: CompareResult) -> Iterator[Block]:
+    protocol = result.protocol
+    yield Table(
+        ["Rule", "Questions", *COLUMNS[2:]],
+        [
+            [
+                one["name"].capitalize(),
+                f"{one['on_labels']['questions']:.1f}",
+                *(rate(one["on_labels"], name) for name in ("false_pass", "false_hold")),
+            ]
+            for one in (result.switch["current"], result.switch["new"])
+        ],
+    )
+    yield (
+        f"Rules saw the first {protocol['max_questions']} real answers of {protocol['learners']:,} "
+        f"learners. By their {SOURCES[protocol['labels']]}, {protocol['below']:,} were clearly "
+        f"below {result.standard} and {protocol['above']:,} above. Labels are noisy and come "
+        "later, so these errors are higher."
+    )
+
+
+def _kinds(result: CompareResult) -> Iterator[Block]:
+    streak = result.best_streak
+    own = {
+        "questions_at_streak_error": streak["questions"],
+        "lowest_error": streak["error"],
+        "questions_at_lowest_error": streak["questions"],
+    }
+    yield (
+        f"The best streak, {streak['setting']}, has {streak['error']:.1%} error (the mean of weak "
+        "learners passed and strong ones held). Each kind of rule, tuned on other learners' labels:"
+    )
     yield Table(
         [
-            "Rule",
+            "Kind",
             "Questions to match it",
             "Error at 3-15 questions",
             "Lowest error",
@@ -66,39 +132,17 @@ def blocks(result: CompareResult) -> Iterator[Block]:
         ],
         [
             [
-                RULE_NAMES[row["rule"]],
-                _number(row["questions_at_streak_error"], "never"),
+                _RULES[row["rule"]][0],
+                number(row["questions_at_streak_error"], ".1f").replace("-", "never"),
                 f"{row['error_at_3_to_15_questions']:.1%}",
                 f"{row['lowest_error']:.1%}",
-                _number(row["questions_at_lowest_error"]),
+                f"{row['questions_at_lowest_error']:.1f}",
             ]
-            if row["rule"] != "streak"
-            else [
-                RULE_NAMES["streak"],
-                _number(streak["questions"]),
-                f"{row['error_at_3_to_15_questions']:.1%}",
-                f"{streak['error']:.1%}",
-                _number(streak["questions"]),
-            ]
-            for row in result.summary
-        ]
-        + [
-            [RULE_NAMES[row["rule"]], "-", "-", f"{row['error']:.1%}", _number(row["questions"])]
-            for row in result.references
+            for row in (
+                {**one, **own} if one["rule"] == "streak" else one for one in result.summary
+            )
         ],
     )
-    yield (
-        f"Rules saw the first {protocol['max_questions']} answers of {protocol['learners']:,} "
-        f"learners, were tuned on others, and were judged by {SOURCES[protocol['labels']]}: "
-        f"{protocol['below']:,} were below the margin and {protocol['above']:,} above. "
-        "Error is the "
-        "mean of false passes and false holds. Those labels are noisy, so every rule's error is "
-        "higher here than against learners' true levels. --json lists every setting tried."
-    )
-    yield from median_for_fit(result)
-    if result.switch:
-        yield from switch_blocks(result.switch, protocol["max_questions"])
-    yield from result.notes
 
 
 def fit_options(result: CompareResult) -> str:
@@ -109,96 +153,49 @@ def fit_options(result: CompareResult) -> str:
     return level if standard.margin == USUAL_MARGIN else f"{level} --margin {standard.margin:g}"
 
 
-def median_for_fit(result: CompareResult) -> Iterator[str]:
-    if str(result.standard_for_fit) != str(result.standard):
-        yield (
-            f"The standard here is the median of the {SOURCES[result.protocol['labels']]}. "
-            "`mastery fit` measures over all of a topic's items, so to put its standard at the "
-            f"median learner give it {fit_options(result)}"
-        )
-
-
-def headline(result: CompareResult) -> str:
-    streak = result.best_streak
-    ours = next(row for row in result.summary if row["rule"] == "default")
-    needed = ours["questions_at_streak_error"]
-    return (
-        f"The best streak, {streak['setting']}, has {streak['error']:.1%} error and takes "
-        f"{streak['questions']:.1f} questions on average. "
-    ) + (
-        f"The default rule does not match that here: its lowest is {ours['lowest_error']:.1%}."
-        if needed is None
-        else f"The default rule matches that error with {needed:.1f}."
-    )
-
-
-def switch_blocks(switch: Row, horizon: int) -> Iterator[Block]:
-    rules = [one for one in (switch["current"], switch["new"]) if one]
-    yield Heading("Switching from " * (len(rules) - 1) + " to ".join(one["name"] for one in rules))
-    if switch["change"]:
-        yield _what_changes(switch)
-    rows = [
-        ["False passes", *(_rate(one, "false_pass") for one in rules)],
-        ["False holds", *(_rate(one, "false_hold") for one in rules)],
-        ["Learners passed", *(f"{one['passed']['share']:.0%}" for one in rules)],
-    ]
-    for measure in ("questions", "minutes"):
-        rows.append([f"{measure.title()}, everyone", *(_number(one[measure]) for one in rules)])
-        rows += [
-            [f"{measure.title()}, {group}", *(_number(one[group][measure]) for one in rules)]
-            for group in ("passed", "held")
-        ]
-    yield Table(["", *(one["name"] for one in rules)], rows)
-    yield (
-        f"A learner who has not been passed by question {horizon} counts as held. A saved rule "
-        "fitted on these same learners looks a little better here than it will on new ones."
-    )
-
-
-def _rate(rule: Row, rate: str) -> str:
-    return f"{rule[rate]:.1%} ({100 * rule[f'{rate}_low']:.0f}-{100 * rule[f'{rate}_high']:.0f})"
-
-
-def _what_changes(switch: Row) -> str:
-    current, new, change = switch["current"], switch["new"], switch["change"]
-    sentences = []
-    for group in ("passed", "held"):
-        before, after = current[group]["questions"], new[group]["questions"]
-        if before is not None and after is not None:
-            length = "longer" if after > before else "shorter"
-            length = "about the same" if abs(after - before) < 0.25 else length
-            sentences.append(
-                f"{group.title()} learners would get {length} sets: {after:.1f} questions in "
-                f"place of {before:.1f}."
-            )
-    for rate, name in (("false_pass", "False passes"), ("false_hold", "False holds")):
-        span = f"from {current[rate]:.1%} to {new[rate]:.1%}"
-        if change[f"{rate}_low"] <= 0 <= change[f"{rate}_high"]:
-            sentences.append(f"{name} would go {span}, which may be chance.")
-        else:
-            sentences.append(f"{name} would {'rise' if change[rate] > 0 else 'fall'} {span}.")
-    return " ".join(sentences)
-
-
 def page(
     result: CompareResult, log: AnswerLog | None = None, described: Description | None = None
 ) -> Page:
-    advice = _advise(result)
-    if advice.recommended == "default":
-        command = f"tutorlens mastery fit {log_arguments(log)} {fit_options(result)} -o rule.json"
-        advice = replace(advice, commands=[command])
-    sections = [_curves(result)]
-    if result.switch:
-        title, *parts = switch_blocks(result.switch, result.protocol["max_questions"])
-        assert isinstance(title, Heading)
-        sections.insert(0, Section("Your rule", title.text, parts))
+    source = SOURCES[result.protocol["labels"]]
+    sections = [
+        Section("The two rules", "What a change would do", list(_stated(result))),
+        Section("The check", f"A separate check, by {source}", list(_checked(result))),
+        _curves(result),
+    ]
     return Page(
         "Mastery rules compared",
-        [advice, *sections],
+        [_advise(result, log), *sections],
         appendix=[_settings(result)],
         settings={**result.standard.model_dump(), **result.protocol},
         reading_notes=result.notes,
     )
+
+
+def _advise(result: CompareResult, log: AnswerLog | None) -> Advice:
+    switch = result.switch
+    advised = switch["verdict"] in ("switch", "trade")
+    first = {
+        "withheld": "Change nothing on this page's word: its check is biased, or rests on too few.",
+        "keep": "Keep the rule that you have.",
+        "switch": f"Try {switch['new']['name']} on some learners.",
+        "trade": f"Try {switch['new']['name']} on some learners, if its gain is worth its cost.",
+    }[switch["verdict"]]
+    do, commands = [first, f"Mastery here means {result.standard_for_fit}. {headline(result)}"], []
+    if advised and switch["fitted"]:
+        purpose = "--practice" if switch["practice"] else "--no-practice"
+        seed = f" --seed {result.protocol['seed']}" * bool(result.protocol["seed"])
+        options = f"{fit_options(result)} {purpose}{seed}"
+        commands = [f"tutorlens mastery fit {log_arguments(log)} {options} -o rule.json"]
+    elif advised:
+        commands = ["tutorlens serve RULE"]
+    sure = ["The tables give 95% ranges. Small gaps between rules may be chance.", *result.warnings]
+    cannot = [
+        "Each learner's true level. The first table rests on the learner model, and the check on "
+        f"{SOURCES[result.protocol['labels']]}, which are a noisy judge.",
+        "How a rule would do with other learners, or whether stopping sooner harms learning.",
+    ]
+    recommended = "default" if advised else None
+    return Advice(_title(result), do, sure, cannot, recommended, commands=commands)
 
 
 def _interval(result: CompareResult, row: Row) -> tuple[float, float]:
@@ -208,110 +205,22 @@ def _interval(result: CompareResult, row: Row) -> tuple[float, float]:
     )
 
 
-def _advise(result: CompareResult) -> Advice:
-    protocol, streak = result.protocol, result.best_streak
-    low, high = _interval(result, streak)
-    needs = {
-        row["rule"]: row["questions_at_streak_error"]
-        for row in result.summary
-        if row["rule"] != "streak" and row["questions_at_streak_error"] is not None
-    }
-    enough = {
-        rule: need for rule, need in needs.items() if need <= _WORTHWHILE * streak["questions"]
-    }
-    fewest = min(enough, key=enough.__getitem__, default=None)
-    # Of the rules that are worth a change, only the default can be fitted and served from here.
-    recommended = None if high >= 0.5 else "default" if "default" in enough else fewest
-    facts = f"Mastery here means {result.standard}. {headline(result)}"
-    if high >= 0.5:
-        title = "This log cannot tell which mastery rule is better"
-        do = [
-            "Change nothing on this log's word.",
-            f"{facts} The streak's error is too near a coin's 50% to rank rules by.",
-        ]
-    elif recommended is None or fewest is None:
-        title = "No rule clearly beats a well-chosen streak on this log"
-        do = ["There is little to gain from a change of rule.", facts]
-    else:
-        title = (
-            f"{_the(recommended).capitalize()} needs {needs[recommended]:.1f} questions where the "
-            f"best streak needs {streak['questions']:.1f}"
-        )
-        do = [f"Try {_the(recommended)} on some learners.", facts]
-        if fewest != "default":
-            do.append(f"Here {_the(fewest)} needs the fewest: {needs[fewest]:.1f}.")
-    if recommended == "default":
-        do.append(
-            "This command fits it for the error rates that you ask for, so its length will "
-            "differ. It prints the questions and errors to expect."
-        )
-    sure = [
-        *median_for_fit(result),
-        *result.warnings,
-        f"Rules were tuned on some learners and judged on others,"
-        f" by {SOURCES[protocol['labels']]}: "
-        f"{protocol['below']:,} clearly below the standard "
-        f"and {protocol['above']:,} clearly above.",
-        f"The streak's error lies between {low:.0%} and {high:.0%}, 19 times in 20. Small gaps "
-        "between rules may be chance.",
-    ]
-    cannot = [
-        f"Each learner's true level. The {SOURCES[protocol['labels']]} are a noisy judge, so every "
-        "rule's error looks higher here than it is.",
-        "How a rule would do with other learners, or whether stopping sooner harms learning.",
-    ]
-    return Advice(title, do, sure, cannot, recommended)
-
-
-def _the(rule: str) -> str:
-    return f"the {RULE_NAMES[rule].lower().removeprefix('the ').removesuffix(' rule')} rule"
-
-
 def _curves(result: CompareResult) -> Section:
-    def plot(title: str, rules: Sequence[str], *, banded: bool) -> Plot:
-        rows = []
-        for row in result.tuned:
-            if row["rule"] in rules:
-                band = dict(zip(("low", "high"), _interval(result, row), strict=True))
-                point = {
-                    "series": RULE_NAMES[row["rule"]],
-                    "x": row["questions"],
-                    "y": row["error"],
-                }
-                rows.append(point | band if banded else point)
-        x = plots.axis("x", "Questions asked, on average")
-        y = plots.axis("y", "Wrong decisions", ".0%", scale={"zero": False})
-        return Plot(title, plots.lines(rows, x, y, series=series))
-
-    rules = [row["rule"] for row in result.summary]
-    series = [RULE_NAMES[rule] for rule in rules]
+    # Streaks are drawn as they are, so that the best one in the text is a point on the chart.
+    condition = result.best_streak["setting"].partition("in a row")[1:]
+    streaks = [row for row in result.rules if row["setting"].partition("in a row")[1:] == condition]
+    rows = [*(row for row in result.tuned if row["rule"] != "streak"), *streaks]
+    points = [
+        {"series": _RULES[row["rule"]][0], "x": row["questions"], "y": row["error"]} for row in rows
+    ]
+    x = plots.axis("x", "Questions asked, on average")
+    y = plots.axis("y", "Wrong decisions", ".0%", scale={"zero": False})
     parts: list[Block] = [
         "Each line is one kind of rule, from hasty settings on the left to patient ones on the "
-        "right. Lower and further left is better. Error is the mean of two shares: weak learners "
-        "who were passed, and strong learners who were held back.",
-        Charts(
-            [
-                plot("Every rule", rules, banded=False),
-                plot(
-                    "The default rule and streaks, with 95% bands",
-                    ["default", "streak"],
-                    banded=True,
-                ),
-            ]
-        ),
-        next(block for block in blocks(result) if isinstance(block, Table)),
-        "The first figure is the number of questions that a rule needs to match the best streak's "
-        "error.",
-        Folded(
-            "What the rules are",
-            [
-                Table(
-                    ["Rule", "How it decides"],
-                    [[RULE_NAMES[rule], _RULES[rule]] for rule in rules],
-                    labels=2,
-                )
-            ],
-        ),
+        "right. Lower and further left is better. Passing or holding everyone has 50% error.",
+        Charts([Plot("Every kind of rule", plots.lines(points, x, y))]),
+        *_kinds(result),
+        Folded("What the kinds are", [Table(["Kind", "How it decides"], [*_RULES.values()], 2)]),
     ]
     return Section("Questions and errors", "Questions against errors", parts)
 
@@ -333,7 +242,7 @@ def _settings(result: CompareResult) -> Section:
     parts: list[Block] = [
         f"Rules saw each learner's first {result.protocol['max_questions']} answers, and a learner "
         "still undecided then counts as held. The best row of a table flatters its rule a little; "
-        "the lines above do not, since their settings were chosen on other learners.",
-        *(Folded(RULE_NAMES[rule], [Table(columns, rows)]) for rule, rows in tables.items()),
+        "the other lines above do not, since their settings were chosen on other learners.",
+        *(Folded(_RULES[rule][0], [Table(columns, rows)]) for rule, rows in tables.items()),
     ]
     return Section("Every setting", "Every setting tried", parts)

@@ -1,114 +1,124 @@
-"""The default rule, one answer at a time."""
+"""Rule files of format 1, which release 0.1 fitted. Their decisions must never change.
 
-from __future__ import annotations
+With P the chance that a learner exactly at the standard gets this item right, an answer adds
+
+    accuracy evidence:  discrimination * (P(knows) / P) * (right - P)
+    speed evidence:     speed_weight * (right * credit - P * USUAL_CREDIT)
+"""
 
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
-from zlib import crc32
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tutorlens.errors import InputError
-from tutorlens.mastery.default.evidence import (
-    FULL_CREDIT,
-    NO_CREDIT,
-    PAUSE_FACTOR,
-    PAUSE_SECONDS,
-    USUAL_CREDIT,
-    probability_of,
-)
-from tutorlens.mastery.default.stored import LONGEST_CAP, Asked, Item, Standard, Topic
-from tutorlens.mastery.rule import ANOTHER_FIT, Answer, Decision, Rule, State, digest
+from tutorlens.mastery.evidence import probability_of
+from tutorlens.mastery.fitted_rule import LARGEST_HEAD_START, FittedRule, LogOdds, Weight, mark
+from tutorlens.mastery.rule import ANOTHER_FIT, Answer, Decision, State
+from tutorlens.mastery.standard import LONGEST_CAP, Expected
+from tutorlens.stored import Share, Stored
 
-if TYPE_CHECKING:
-    from tutorlens.mastery.runs import Outcomes, Runs
+NO_CREDIT, FULL_CREDIT = -1.0, 2.0
+"""The speeds, in standard deviations of the item's log time, between which credit rises."""
+USUAL_CREDIT = 0.36
+"""The mean credit, which a right answer gets when its time is missing."""
 
-# A returning learner may have learnt or forgotten, so the last visit only tilts this one.
-_CARRIED_SHARE, _LARGEST_HEAD_START = 0.5, 1.5
+PAUSE_SECONDS, PAUSE_FACTOR = 600.0, 10.0
+"""A time beyond both this many seconds and this many usual times is a break, not slow work."""
 _SUMS = 4
 
 
-class DefaultRule(Rule):
+class Item(Stored):
+    log_odds: Annotated[float, Field(ge=-20, le=20)]
+    """Of knowing the answer the first time, for a learner exactly at the standard."""
+    discrimination: Annotated[float, Field(ge=0, le=20)]
+    guess: Annotated[float, Field(ge=0, lt=1)]
+    """The chance of a right guess, where the caller does not give the number of options."""
+    typical_seconds: Annotated[float, Field(gt=0)] = 1.0
+    time_spread: Annotated[float, Field(ge=0.01, le=100)] = 1.0
+    """The standard deviation of the log time of right answers."""
+    speed_weight: Weight = 0.0
+    worthless_seconds: Annotated[float, Field(gt=0)] | None = None
+    """Where mastery is a score: a right answer this slow counts as a wrong one."""
+
+
+class Question(Stored):
+    """How the evidence is read after this many answers. The last question always decides."""
+
+    baseline: LogOdds
+    accuracy_weight: Weight
+    speed_weight: Weight
+    pass_at: LogOdds | None
+    """Mastered at or above this log-odds of mastery."""
+    hold_below: LogOdds | None
+
+
+class Topic(Stored):
+    learners: Annotated[int, Field(ge=0)]
+    expected: Expected | None
+    notes: tuple[str, ...] = ()
+    prior: Share
+    """The probability of mastery before any answer."""
+    memory: Share
+    """The share of the evidence that is kept from one answer to the next."""
+    repeat_gain: Annotated[float, Field(ge=-10, le=10)]
+    """What having met an item before adds to its log-odds, per unit of discrimination."""
+    repeat_saving: Annotated[float, Field(ge=-20, le=20)]
+    """What it takes off the log of the item's typical time."""
+    guess_floor: Annotated[float, Field(ge=0, lt=1)]
+    """The chance of a right guess on an open question."""
+    faster_is_better: bool
+    questions: Annotated[tuple[Question, ...], Field(min_length=1, max_length=LONGEST_CAP)]
+    unknown_item: Item
+    items: dict[str, Item]
+
+    @model_validator(mode="after")
+    def _has_a_band(self) -> Self:
+        if self.questions[-1].pass_at is None:
+            raise ValueError("the last of its questions needs a pass_at")
+        for number, one in enumerate(self.questions, start=1):
+            if one.pass_at is None or one.hold_below is None:
+                continue
+            if one.hold_below > one.pass_at:
+                raise ValueError(f"question {number} has hold_below above pass_at")
+        return self
+
+
+class Format1Rule(FittedRule):
     """Stops when the probability of mastery leaves a band that narrows with each question.
 
     A state's evidence is the mark of the fit that made it, a returning learner's head start, the
     accuracy and speed evidence, and then a mark for each item met, where repeats matter.
     """
 
-    kind: Literal["default"] = "default"
-    standard: Standard
-    asked: Asked
+    format_version: Literal[1] = 1
     topics: Annotated[dict[str, Topic], Field(min_length=1)]
-
-    def __repr__(self) -> str:
-        return f"<Mastery rule for {self.standard}, with {len(self.topics)} topic(s)>"
-
-    __str__ = __repr__
 
     @property
     def uses_speed(self) -> bool:
         return any(topic.unknown_item.speed_weight for topic in self.topics.values())
 
-    def covers(self, topic: str) -> bool:
-        return topic in self.topics
-
-    def decide_runs(self, runs: Runs) -> Outcomes:
-        from tutorlens.mastery.default.batch import decide_runs
-
-        return decide_runs(self, runs)
-
     @cached_property
     def _marks(self) -> dict[str, float]:
         # Made of stored numbers alone, so that every release gives a file the same marks.
         return {
-            name: _mark(" ".join(one.baseline.hex() for one in topic.questions))
+            name: mark(" ".join(one.baseline.hex() for one in topic.questions))
             for name, topic in self.topics.items()
         }
-
-    @cached_property
-    def _fits(self) -> dict[str, str]:
-        """Filled as topics are met, since a large rule would take a while."""
-        return {}
-
-    def _fit(self, topic: str) -> str:
-        if topic not in self._fits:
-            self._fits[topic] = digest(self.standard, self.asked, self._topic(topic))
-        return self._fits[topic]
 
     def _could_make(self, state: State) -> bool:
         return state.evidence[0] == self._marks[state.topic]
 
-    def _topic(self, name: str | None) -> Topic:
-        if name in self.topics:
-            return self.topics[name]
-        known = ", ".join(map(repr, list(self.topics)[:8]))
-        more = f" and {len(self.topics) - 8} more" if len(self.topics) > 8 else ""
-        found = "none was given" if name is None else f"the rule has no topic {name!r}"
-        raise InputError(f"topic: {found}. Give one of {known}{more}.")
-
-    def _start(self, topic: str | None, earlier: State | None) -> State:
-        if topic is None and len(self.topics) == 1:
-            [topic] = self.topics
-        probability = self._topic(topic).prior
-        assert topic is not None
-        head_start, reason = 0.0, "No answers yet."
-        if earlier is not None:
-            carried = _CARRIED_SHARE * (_log_odds(earlier.probability) - _log_odds(probability))
-            head_start = max(-_LARGEST_HEAD_START, min(carried, _LARGEST_HEAD_START))
-            probability = probability_of(_log_odds(probability) + head_start)
-            reason = "No answers yet; the last visit counts in part."
-        evidence = (self._marks[topic], head_start, 0.0, 0.0)
-        return State(
-            "default", topic, 0, "continue", probability, reason, evidence, self._fit(topic)
-        )
+    def _first_evidence(self, topic: str, head_start: float) -> tuple[float, ...]:
+        return self._marks[topic], head_start, 0.0, 0.0
 
     def _accepts(self, state: State) -> bool:
         evidence = state.evidence
         return (
             _SUMS <= len(evidence) <= _SUMS + LONGEST_CAP
-            and abs(evidence[1]) <= _LARGEST_HEAD_START
+            and abs(evidence[1]) <= LARGEST_HEAD_START
             and max(abs(evidence[2]), abs(evidence[3])) < 1e6
         )
 
@@ -125,7 +135,7 @@ class DefaultRule(Rule):
             if correct is None:
                 continue
             if topic.repeat_gain or topic.repeat_saving:
-                repeated = (item_mark := _mark(name)) in met
+                repeated = (item_mark := mark(name)) in met
                 if not repeated:
                     met.append(item_mark)
             item = topic.items.get(name, topic.unknown_item)
@@ -195,12 +205,3 @@ def _evidence(
 
 def _as_share(value: float) -> float:
     return 0.0 if value < 0 else 1.0 if value > 1 else value
-
-
-def _log_odds(probability: float) -> float:
-    return math.log((probability + 1e-9) / (1 - probability + 1e-9))
-
-
-def _mark(text: str) -> float:
-    """A number for a text, which any language's JSON keeps exactly."""
-    return float(crc32(text.encode(errors="replace")))

@@ -1,1 +1,0 @@
-"""Questions against errors on held-out learners, for every kind of stopping rule."""
