@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from tutorlens.log.answer_log import AnswerLog
 from tutorlens.model import equations as eq
@@ -405,7 +405,13 @@ def plausible_models(forms: list[BatchModel], count: int, seed: int) -> list[Bat
     rng = np.random.default_rng(seed)
     edges = np.cumsum([form.share for form in forms])
     picks = np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
-    return [forms[pick].perturbed(rng) for pick in picks]
+    models = [forms[pick].perturbed(rng) for pick in picks]
+    # No answer tests what was read from the tutor's choices, so it may be nothing, or twice that.
+    # This does not follow the seed, since the error is the same in any part of the log.
+    scales = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count)) / 2
+    for model, scale in zip(models, scales, strict=True):
+        model.traits[:, eq.EASE] += scale * model.traits[:, eq.EASE_FROM_CHOICES]
+    return models
 
 
 def _filled(values: ArrayLike, shape: Any, dtype: Any = np.float64) -> Any:

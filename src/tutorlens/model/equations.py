@@ -46,9 +46,11 @@ TRAITS = (
     "lucky",
     "audience",
     "rarity",
+    "ease_from_choices",
 )
 EASE, DISCRIMINATION, GUESS, PACE, EASE_VARIANCE, LOG_SECONDS, LUCKY = range(7)
 AUDIENCE = slice(7, 9)
+EASE_FROM_CHOICES = 9  # the part of ease that rests on who got the item, and not on its answers
 
 TIME_TERMS = ("wrong", "chance", "chance_but_wrong", "seen", "just_asked", "lucky")
 

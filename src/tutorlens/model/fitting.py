@@ -220,12 +220,14 @@ def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
             ease_variance,
             0 * lucky,
             lucky,
-            np.zeros((len(lucky), 2)),
+            np.zeros((len(lucky), 3)),
         ]
     )
     traits[tree.items, eq.AUDIENCE] = posterior.design.audience
     by_audience = traits[:, eq.AUDIENCE] @ [fitted[name] for name in eq.TRAITS[eq.AUDIENCE]]
     traits[:, eq.EASE] += by_audience
+    unanswered = np.minimum(ease_variance / parameters.spreads[eq.EASE, -1] ** 2, 1)
+    traits[:, eq.EASE_FROM_CHOICES] = by_audience * unanswered
     # An item that nobody got may lie at either end.
     traits[counts == 0, eq.EASE_VARIANCE] += np.quantile(by_audience[counts > 0] ** 2, 0.9)
 

@@ -17,6 +17,8 @@ _MOST_LEVELS = 12
 _PRIOR_LEARNERS = 20
 # A fit that knows nothing of tracks puts most of their difference in the items.
 _SKILL_SCALE = 3.0
+# In simulated tracks, knowing each learner's own moved ease by this much more than the signal did.
+_SIGNAL_MISSES = 0.3
 _DATES = np.linspace(0, 1, 65)
 CALENDAR, FIRST_ARM = 3, 4
 """Columns of `Context.for_choices`. The calendar runs from -1 to 1 through the log's rows."""
@@ -73,6 +75,18 @@ class Context:
         first, items = rows.first_showing, len(rows.paths)
         total, count = (np.bincount(rows.item[first], one, items) for one in (own[first], None))
         return replace(self, signals=np.array([total, count])), own
+
+    def hidden_ease(self, model: BatchModel) -> Floats:
+        """(items,) what a hidden track may still add to ease: the signal shows it in part."""
+        assert self.signals is not None
+        total, count = self.signals
+        return (
+            -_SIGNAL_MISSES
+            * model.covariates[-1]
+            * _SKILL_SCALE
+            * total
+            / (count + _PRIOR_LEARNERS)
+        )
 
     def with_covariates(
         self, log: AnswerLog, rows: Sequences, own: Floats | None = None, *, at_row: bool = False

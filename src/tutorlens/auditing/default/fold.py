@@ -13,6 +13,7 @@ from tutorlens.auditing.default.outcomes import Asked, RewardModel, fit_reward_m
 from tutorlens.auditing.default.ratings import LiveRatings
 from tutorlens.auditing.settings import Settings
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.model import equations as eq
 from tutorlens.model.batch import BatchModel, Replay, plausible_models
 from tutorlens.model.fitting import fit_forms, rough_fit, sampled
 from tutorlens.model.sequences import Floats, Places, Sequences
@@ -55,6 +56,8 @@ def fit_knowledge(
     forms = fit_forms(
         context.with_covariates(log, rows, own, at_row=True), hashes, seed=seed, fewest_learners=2
     ).forms
+    for form in forms:
+        form.traits[-len(rows.paths) :, eq.EASE_FROM_CHOICES] += context.hidden_ease(form)
     # In one order for both halves, since an error of form is common to them.
     by_name = sorted(forms, key=lambda form: form.name)
     variants = plausible_models(by_name, DRAWS // 2, seed)
