@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from tutorlens.experiment import assign, plan
 from tutorlens.experiment.spread import spread_of
 
 TEST = pl.col("role") == "test"
+RULE = Path(__file__).parent.parent / "mastery/stored/default-format-1.json"
 
 
 def test_the_size_is_a_t_tests_with_room_for_dropout():
@@ -82,3 +84,23 @@ def test_arms_take_their_shares_and_experiments_are_independent():
     for arguments in ((None, "x"), (1, ""), (1, "x", ["a"]), (1, "x", {"a": 1, "b": 0})):
         with pytest.raises(InputError):
             assign(*arguments)
+
+
+def rule_log():
+    """Learners practise from 1 to 12 questions of the stored rule's topic."""
+    topic = next(iter(json.loads(RULE.read_text("utf-8"))["topics"]))
+    log = simulated(0, 240, practice=12).with_columns(topic=pl.lit(topic))
+    return log.filter(TEST | (pl.col("item") <= pl.col("learner") // 2 % 12))
+
+
+def test_a_rule_is_planned_by_its_forecast_of_questions():
+    topic = next(iter(json.loads(RULE.read_text("utf-8"))["topics"].values()))
+    change = topic["expected"]["questions"]["value"] - 6.5
+    result = plan(rule_log(), rule=RULE)
+    option = next(one for one in result.options if one.option.endswith("at the forecast"))
+    needed = TTestIndPower().solve_power(abs(change) / np.arange(12).std(), power=0.8, alpha=0.05)
+    assert option.effect == pytest.approx(change)
+    assert option.learners_per_arm == pytest.approx(max(needed, 15), abs=2)
+    assert result.learners_per_arm == plan(rule_log(), effect=0.03).learners_per_arm
+    with pytest.raises(InputError, match="no forecast"):
+        plan(simulated(0).with_columns(topic=pl.lit("another")), rule=RULE)

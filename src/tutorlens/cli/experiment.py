@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,9 @@ def plan(
     effect: Annotated[
         float | None, typer.Option(help="The difference to find on the test: 0.03 is 3 points.")
     ] = None,
+    rule: Annotated[
+        Path | None, typer.Option("--rule", metavar="RULE", help="Use this rule's forecast.")
+    ] = None,
     power: Annotated[float, typer.Option(help="The chance of finding it.")] = 0.8,
     unit: Unit = None,
     seed: Seed = 0,
@@ -34,6 +38,7 @@ def plan(
             source.paths,
             reading=source.options,
             effect=effect,
+            rule=rule,
             power=power,
             unit=unit,
             seed=seed,

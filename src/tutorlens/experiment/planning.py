@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
+from tutorlens.experiment.forecasts import Change, rule_questions
 from tutorlens.experiment.history import best_adjustment, with_history
 from tutorlens.experiment.outcomes import (
     LEARNING,
@@ -39,7 +40,7 @@ from tutorlens.stats.regression import Codes, Regression
 
 _FEWEST_LEARNERS, _FEWEST_UNITS = 10, 4
 _SURE_UNITS = 30
-_SMALLEST_EFFECT = 1e-4
+_SMALLEST_EFFECT, _TOLERATED_LOSS = 1e-4, 0.03
 _ASSUMED_DEVIATION = 0.2
 """Of a later test, where a log has none: real ones on cloze items and on flashcards had 0.19 and
 0.14. Practice understates it, since a tutor keeps everyone's accuracy alike."""
@@ -90,6 +91,7 @@ def plan(
     log: Any,
     *,
     effect: float | None = None,
+    rule: object | None = None,
     power: float = 0.8,
     unit: str | None = None,
     reading: Mapping[str, Any] | None = None,
@@ -101,13 +103,16 @@ def plan(
     Args:
         log: What `read_log` returned, or anything that it reads.
         effect: The difference to find in the share of the test right: 0.03 is 3 points.
+        rule: What `mastery.fit` gave, or its file. It forecasts questions and not the test, so
+            alone its effect is a loss to rule out: by default 0.03.
         power: The chance of finding it, by a two-sided test at 5%.
         unit: The column to assign by, such as a class. By default learners, unless the log's own
             arms went by a column.
         reading: Keywords of `read_log`, for a log that has not been read yet.
     """
-    _check(effect, power)
-    assert effect is not None
+    sought = _sought(effect, rule is not None)
+    if not 0.5 <= power <= 0.999:
+        raise InputError(f"--power is {power:g}. Give a chance from 0.5 to 0.999, such as 0.8.")
     progress("Reading the log", 0.0)
     log = read_with_groups(log, reading, unit)
     rows = marked_rows(log)
@@ -122,17 +127,26 @@ def plan(
     outcome = next((name for name in LEARNING if learners[name].count()), "practice_accuracy")
     assumed = outcome not in LEARNING
     spread = _spread(learners, outcome, arm, units)
-    rate, arms = arrivals_a_week(learners), ("control", "treatment")
+    rate, wait = arrivals_a_week(learners), weeks_to_test(learners)
+    arms = ("control", "treatment" if rule is None else "rule")
 
-    def option(name: str, spread: Spread, effect: float = effect) -> Option:
-        size = spread.size(effect, power)
+    def option(name: str, spread: Spread, effect: float = sought, comparisons: int = 1) -> Option:
+        size = spread.size(effect, power, comparisons)
         weeks = None
         if rate:
-            weeks = len(arms) * size.learners_per_arm / rate + weeks_to_test(learners)
+            weeks = len(arms) * size.learners_per_arm / rate + wait
         return Option(name, effect, size.learners_per_arm, size.units_per_arm, weeks)
 
     options = [option("as planned", spread)]
     notes = list(_notes(learners, outcome, units, rate))
+    if rule is not None:
+        change = rule_questions(rule, rows)
+        notes.append(_about_rule(change, sought))
+        questions = spread_of(learners["questions"].to_numpy(), arm, units.codes)
+        for name, amount in (("forecast", change.value), ("cautious end", change.cautious)):
+            # Where everyone gets as many questions, the log shows no spread to plan by.
+            if amount and questions.variance > 1e-12:
+                options.append(option(f"for questions alone, at the {name}", questions, amount))
     if not assumed:
         if explained := _explained(log, rows, learners, outcome, arm, seed, progress):
             options.append(option("with history", spread.less(explained)))
@@ -152,7 +166,7 @@ def plan(
         if _enough_units(learners, outcome, classes := units_by(learners, column)):
             by_class = _spread(learners, outcome, arm, classes)
             options.append(option(f"assigning by {column}", by_class))
-    size = spread.size(effect, power)
+    size = spread.size(sought, power)
     return ExperimentPlan(
         learners_per_arm=size.learners_per_arm,
         tested_per_arm=size.measured_per_arm,
@@ -160,7 +174,7 @@ def plan(
         unit=units.column or "learner",
         arms=arms,
         weeks=options[0].weeks,
-        effect=effect,
+        effect=sought,
         power=power,
         outcome="test" if assumed else outcome,
         deviation=spread.variance**0.5,
@@ -175,16 +189,29 @@ def plan(
     )
 
 
-def _check(effect: float | None, power: float) -> None:
-    if effect is None:
-        raise InputError("Say what to look for: --effect 0.03 is 3 points on the test.")
-    if not _SMALLEST_EFFECT <= abs(effect) < 1:
-        raise InputError(
-            f"--effect is {effect:g}. Give a share of the test, from {_SMALLEST_EFFECT:g} to "
-            "under 1: 0.03 is 3 points."
-        )
-    if not 0.5 <= power <= 0.999:
-        raise InputError(f"--power is {power:g}. Give a chance from 0.5 to 0.999, such as 0.8.")
+def _sought(effect: float | None, has_rule: bool) -> float:
+    if effect is not None:
+        if not _SMALLEST_EFFECT <= abs(effect) < 1:
+            raise InputError(
+                f"--effect is {effect:g}. Give a share of the test, from {_SMALLEST_EFFECT:g} to "
+                "under 1: 0.03 is 3 points."
+            )
+        return effect
+    if has_rule:
+        return _TOLERATED_LOSS
+    raise InputError(
+        "Say what to look for: --effect 0.03 is 3 points on the test. "
+        "Or give a file with a forecast, by --rule."
+    )
+
+
+def _about_rule(change: Change, loss: float) -> str:
+    doubt = f"{change.cautious:+,.1f} at the cautious end" if change.cautious else "perhaps none"
+    return (
+        f"The rule forecasts {change.value:+,.1f} questions a learner against this log ({doubt}), "
+        f"and nothing about the test. This size can rule out a loss of {100 * abs(loss):.3g} "
+        f"points there: analyse it with --same-within {abs(loss):.3g}."
+    )
 
 
 def _enough_units(learners: pl.DataFrame, outcome: str, units: Units) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tutorlens.experiment.effects import FEWEST_FOR_VERDICT
+from tutorlens.experiment.effects import ALPHA, FEWEST_FOR_VERDICT
 from tutorlens.results import Record
 from tutorlens.stats.power import group_size
 from tutorlens.stats.regression import Codes, Floats
@@ -29,11 +29,13 @@ class Spread:
     evenness: float = 1.0  # mean(size)² / mean(size²)
     correlation: float = 0.0  # between two learners of one unit
 
-    def size(self, effect: float, power: float) -> Size:
+    def size(self, effect: float, power: float, comparisons: int = 1) -> Size:
         design_effect = 1 + (self.unit_size / self.evenness - 1) * self.correlation
         deviation = math.sqrt(self.variance * design_effect / self.unit_size)
         units = max(
-            group_size(effect / deviation, power, evenness=self.evenness),
+            group_size(
+                effect / deviation, power, alpha=ALPHA / comparisons, evenness=self.evenness
+            ),
             math.ceil(FEWEST_FOR_VERDICT / 2 / self.unit_size),
             _FEWEST_UNITS,
         )
