@@ -16,6 +16,7 @@ from tutorlens.cli import (
     mastery_default,
     mastery_paper,
     model,
+    recommend,
     serve,
     simulate,
 )
@@ -33,7 +34,7 @@ def _group(purpose: str) -> typer.Typer:
 
 
 app = _group("Audit an adaptive tutor's choices and decide mastery, from its answer log.")
-for _commands in (demo, check, audit, content, simulate, serve):
+for _commands in (demo, check, audit, recommend, content, simulate, serve):
     app.add_typer(_commands.app)
 _mastery = _group("Decide when a learner has answered enough.")
 for _commands in (mastery_default, mastery_paper):

@@ -37,8 +37,8 @@ def audit(
         list[str] | None,
         _option(
             "NAME",
-            "uniform, least-practised, easiest, hardest, target:0.75, weights:FILE or "
-            "python:module:function. Repeatable.",
+            "uniform, least-practised, easiest, hardest, target:0.75, weights:FILE, "
+            "file:POLICY or python:module:function. Repeatable.",
         ),
     ] = None,
     reward: Annotated[

@@ -45,16 +45,12 @@ def _usable_folder(folder: Path | None) -> Path | None:
     return folder
 
 
-ReportFolder = Annotated[
-    Path | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="DIR",
-        help="Write a report there: one HTML file, with its tables as CSV and JSON.",
-        callback=_usable_folder,
-    ),
-]
+def report_folder(*flags: str) -> Any:
+    purpose = "Write a report there: one HTML file, with its tables as CSV and JSON."
+    return typer.Option(*flags, metavar="DIR", help=purpose, callback=_usable_folder)
+
+
+ReportFolder = Annotated[Path | None, report_folder("--output", "-o")]
 
 
 def show(result: Result, *, as_json: bool) -> None:

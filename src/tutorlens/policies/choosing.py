@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from tutorlens.errors import InputError
 from tutorlens.files import protect
 from tutorlens.policies.histories import Histories
+from tutorlens.policies.scheduling import SavedChoices
+from tutorlens.policies.selector import load_policy
 from tutorlens.policies.supplied import ItemWeights, checked_probabilities, read_weights
 
 Scores = NDArray[Any]
@@ -35,7 +37,7 @@ class Policy:
         return wanted
 
     def require_known_items(self, items: Mapping[str, Collection[str]]) -> None:
-        if isinstance(self.prefer, ItemWeights):
+        if isinstance(self.prefer, ItemWeights | SavedChoices):
             self.prefer.require_known_items(items)
 
 
@@ -85,11 +87,15 @@ def policy_of(wish: str | Callable[[Histories], Any]) -> Policy:
         return Policy(wish, f"Aiming for {100 * target:g}% success", partial(_nearest, target))
     if kind == "weights" and detail:
         return Policy(wish, f"Choosing by the weights in {detail}", read_weights(detail))
+    if kind == "file" and detail:
+        return Policy(
+            wish, f"Choosing by the policy in {detail}", SavedChoices(load_policy(detail))
+        )
     if kind == "python" and ":" in detail:
         return _from_function(wish, _imported(wish, *detail.rsplit(":", 1)))
     raise InputError(
         f"There is no policy {wish!r}. Choose among {', '.join(_PLAIN)}, target:0.75, "
-        "weights:FILE and python:module:function."
+        "weights:FILE, file:POLICY and python:module:function."
     )
 
 

@@ -36,7 +36,9 @@ class Histories:
     learners: Learners  # with a candidate for each action
 
     @classmethod
-    def of(cls, learners: Learners, topic: str, eligible: NDArray[np.bool_]) -> Histories:
+    def of(
+        cls, learners: Learners, topic: str, eligible: NDArray[np.bool_], row: Any = None
+    ) -> Histories:
         """For learners who all have the same candidates, outside any log."""
         catalogue = learners.model.catalogue
         names, first = catalogue.topics[topic].items, catalogue.spans[topic].start
@@ -46,7 +48,7 @@ class Histories:
             [names[place - first] for place in learners.items[0].tolist()],
             None,
             None,
-            np.arange(len(learners)),
+            np.arange(len(learners)) if row is None else row,
             (own[:, eq.RIGHT] + own[:, eq.WRONG]).astype(np.int64),
             eligible,
             learners.predict(),
