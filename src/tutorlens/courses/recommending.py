@@ -267,7 +267,10 @@ class _Judge:
         return replace(search.nearest_to_logged(self.grounds, self.blank), explore=0.0)
 
     def _trials(self, grounds: Sequence[Ground], work: float, most: int) -> list[Trial]:
-        rng, counts = np.random.default_rng(self.seed), search.learners_for(grounds, work, 2 * WORLDS, most)
+        rng, counts = (
+            np.random.default_rng(self.seed),
+            search.learners_for(grounds, work, 2 * WORLDS, most),
+        )
         return [
             Trial.of(ground, count, self.blank.vouched, rng)
             for ground, count in zip(grounds, counts, strict=True)
