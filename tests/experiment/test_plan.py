@@ -17,6 +17,7 @@ from tutorlens.experiment.spread import spread_of
 
 TEST = pl.col("role") == "test"
 RULE = Path(__file__).parent.parent / "mastery/stored/default-format-1.json"
+POLICY = Path(__file__).parent.parent / "courses/stored/schedule-format-1.json"
 
 
 def test_the_size_is_a_t_tests_with_room_for_dropout():
@@ -84,6 +85,27 @@ def test_arms_take_their_shares_and_experiments_are_independent():
     for arguments in ((None, "x"), (1, ""), (1, "x", ["a"]), (1, "x", {"a": 1, "b": 0})):
         with pytest.raises(InputError):
             assign(*arguments)
+
+
+def policy_that_lifts(folder, lift, low):
+    stored = json.loads(POLICY.read_text("utf-8"))
+    stored["forecast"] |= {"items": 50, "lift": lift, "lift_low": low, "lift_high": lift + 2}
+    (path := folder / "policy.json").write_text(json.dumps(stored), "utf-8")
+    return path
+
+
+def test_a_policy_is_planned_at_its_forecast_and_at_its_cautious_end(tmp_path):
+    log = simulated(0, practice=0)
+    sizes = [plan(log, effect=one).learners_per_arm for one in (0.06, 0.02)]
+    options = plan(log, policy=policy_that_lifts(tmp_path, 3, 1)).options
+    assert [options[0].learners_per_arm, options[1].learners_per_arm] == sizes
+    assert "includes no gain" in plan(log, policy=policy_that_lifts(tmp_path, 3, -1)).notes[-1]
+    with pytest.raises(InputError, match="forecasts no gain"):
+        plan(log, policy=policy_that_lifts(tmp_path, -1, -2))
+    both = plan(rule_log(), policy=policy_that_lifts(tmp_path, 3, 1), rule=RULE)
+    assert both.arms == ("control", "policy", "rule", "policy+rule")
+    corrected = next(one for one in both.options if "3 comparisons" in one.option)
+    assert corrected.learners_per_arm == pytest.approx(1.33 * both.learners_per_arm, rel=0.03)
 
 
 def rule_log():

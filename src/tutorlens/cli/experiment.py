@@ -22,6 +22,9 @@ def plan(
     effect: Annotated[
         float | None, typer.Option(help="The difference to find on the test: 0.03 is 3 points.")
     ] = None,
+    policy: Annotated[
+        Path | None, typer.Option("--policy", metavar="POLICY", help="Use this policy's forecast.")
+    ] = None,
     rule: Annotated[
         Path | None, typer.Option("--rule", metavar="RULE", help="Use this rule's forecast.")
     ] = None,
@@ -38,6 +41,7 @@ def plan(
             source.paths,
             reading=source.options,
             effect=effect,
+            policy=policy,
             rule=rule,
             power=power,
             unit=unit,

@@ -1,4 +1,4 @@
-"""What a rule file expects, as differences that a trial could find."""
+"""What a policy or rule file expects, as differences that a trial could find."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import polars as pl
 from tutorlens.errors import InputError
 from tutorlens.experiment.outcomes import PRACTISED
 from tutorlens.mastery.rule import as_rule
+from tutorlens.policies.selector import as_selector
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,13 @@ class Change:
     @classmethod
     def within(cls, value: float, low: float, high: float) -> "Change":
         return cls(value, low if low > 0 else high if high < 0 else None)
+
+
+def policy_gain(policy: object) -> tuple[Change, float]:
+    """In the share right of a test of the whole course, and how many seconds later that is."""
+    forecast = as_selector(policy).forecast
+    ends = forecast.lift, forecast.lift_low, forecast.lift_high
+    return Change.within(*(one / forecast.items for one in ends)), forecast.delay
 
 
 def rule_questions(rule: object, rows: pl.DataFrame) -> Change:

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from tutorlens.errors import InputError
-from tutorlens.experiment.forecasts import Change, rule_questions
+from tutorlens.experiment.forecasts import Change, policy_gain, rule_questions
 from tutorlens.experiment.history import best_adjustment, with_history
 from tutorlens.experiment.outcomes import (
     LEARNING,
     MEASURED,
     TESTED,
+    WEEK,
     arrivals_a_week,
     beside,
     item_scores,
@@ -44,6 +45,12 @@ _SMALLEST_EFFECT, _TOLERATED_LOSS = 1e-4, 0.03
 _ASSUMED_DEVIATION = 0.2
 """Of a later test, where a log has none: real ones on cloze items and on flashcards had 0.19 and
 0.14. Practice understates it, since a tutor keeps everyone's accuracy alike."""
+_ARMS = {
+    (False, False): ("control", "treatment"),
+    (True, False): ("control", "policy"),
+    (False, True): ("control", "rule"),
+    (True, True): ("control", "policy", "rule", "policy+rule"),
+}
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,7 @@ def plan(
     log: Any,
     *,
     effect: float | None = None,
+    policy: object | None = None,
     rule: object | None = None,
     power: float = 0.8,
     unit: str | None = None,
@@ -103,6 +111,7 @@ def plan(
     Args:
         log: What `read_log` returned, or anything that it reads.
         effect: The difference to find in the share of the test right: 0.03 is 3 points.
+        policy: What `recommend` gave, or its file. Its forecast is the effect, unless one is given.
         rule: What `mastery.fit` gave, or its file. It forecasts questions and not the test, so
             alone its effect is a loss to rule out: by default 0.03.
         power: The chance of finding it, by a two-sided test at 5%.
@@ -110,7 +119,8 @@ def plan(
             arms went by a column.
         reading: Keywords of `read_log`, for a log that has not been read yet.
     """
-    sought = _sought(effect, rule is not None)
+    gain, delay = (None, 0.0) if policy is None else policy_gain(policy)
+    sought = _sought(effect, gain, rule is not None)
     if not 0.5 <= power <= 0.999:
         raise InputError(f"--power is {power:g}. Give a chance from 0.5 to 0.999, such as 0.8.")
     progress("Reading the log", 0.0)
@@ -127,8 +137,8 @@ def plan(
     outcome = next((name for name in LEARNING if learners[name].count()), "practice_accuracy")
     assumed = outcome not in LEARNING
     spread = _spread(learners, outcome, arm, units)
-    rate, wait = arrivals_a_week(learners), weeks_to_test(learners)
-    arms = ("control", "treatment" if rule is None else "rule")
+    rate, wait = arrivals_a_week(learners), max(weeks_to_test(learners), delay / WEEK)
+    arms = _ARMS[policy is not None, rule is not None]
 
     def option(name: str, spread: Spread, effect: float = sought, comparisons: int = 1) -> Option:
         size = spread.size(effect, power, comparisons)
@@ -139,6 +149,10 @@ def plan(
 
     options = [option("as planned", spread)]
     notes = list(_notes(learners, outcome, units, rate))
+    if gain:
+        notes.append(_about_policy(gain, delay))
+        if gain.cautious and gain.cautious >= _SMALLEST_EFFECT:
+            options.append(option("at the forecast's cautious end", spread, gain.cautious))
     if rule is not None:
         change = rule_questions(rule, rows)
         notes.append(_about_rule(change, sought))
@@ -147,6 +161,9 @@ def plan(
             # Where everyone gets as many questions, the log shows no spread to plan by.
             if amount and questions.variance > 1e-12:
                 options.append(option(f"for questions alone, at the {name}", questions, amount))
+    if len(arms) > 2:
+        name = f"corrected for {len(arms) - 1} comparisons"
+        options.append(option(name, spread, comparisons=len(arms) - 1))
     if not assumed:
         if explained := _explained(log, rows, learners, outcome, arm, seed, progress):
             options.append(option("with history", spread.less(explained)))
@@ -189,7 +206,7 @@ def plan(
     )
 
 
-def _sought(effect: float | None, has_rule: bool) -> float:
+def _sought(effect: float | None, gain: Change | None, has_rule: bool) -> float:
     if effect is not None:
         if not _SMALLEST_EFFECT <= abs(effect) < 1:
             raise InputError(
@@ -197,11 +214,29 @@ def _sought(effect: float | None, has_rule: bool) -> float:
                 "under 1: 0.03 is 3 points."
             )
         return effect
+    if gain and gain.value >= _SMALLEST_EFFECT:
+        return gain.value
     if has_rule:
         return _TOLERATED_LOSS
+    if gain:
+        raise InputError(
+            f"The policy forecasts no gain ({100 * gain.value:+.1f} points), so there is none to "
+            "confirm. To try it anyway, say what to look for: --effect 0.03"
+        )
     raise InputError(
         "Say what to look for: --effect 0.03 is 3 points on the test. "
-        "Or give a file with a forecast, by --rule."
+        "Or give a file with a forecast, by --policy or --rule."
+    )
+
+
+def _about_policy(gain: Change, delay: float) -> str:
+    when = f" {delay / 86_400:.3g} days after practice" if delay else ""
+    doubt = "Its range includes no gain, so no size is sure to find one."
+    if gain.cautious:
+        doubt = f"Its cautious end is {100 * gain.cautious:+.1f}."
+    return (
+        f"The policy forecasts {100 * gain.value:+.1f} points on open questions from the whole "
+        f"course{when}. {doubt}"
     )
 
 
