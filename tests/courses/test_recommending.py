@@ -33,6 +33,20 @@ def test_todays_own_policy_is_forecast_to_change_nothing(recommended, answers):
     assert correct.deployed == pytest.approx(answers["correct"].mean(), abs=0.03)
 
 
+def test_time_spent_on_retired_items_is_not_held_against_todays_tutor(answers):
+    early = pl.col("time").min().over("learner").rank() < 0.4 * pl.len()
+    item = pl.col("item").cast(str)
+    old = early & (item < "t1-q31")
+    log = answers.with_columns(item=pl.when(old).then(item + "-old").otherwise(item))
+    log = log.with_columns(
+        time=pl.when(early).then(pl.col("time") - pl.duration(days=200)).otherwise("time")
+    )
+    result = tutorlens.recommend(log)
+    assert result.course["items"] == 60
+    assert abs(result.finding("uniform").lift) < 0.4
+    assert result.policy.topics["topic1"].items["t1-q01-old"].pool is None
+
+
 def test_the_file_keeps_the_forecast(recommended):
     said, kept = recommended.finding(), recommended.policy.forecast
     assert (kept.lift, kept.lift_low, kept.items) == (said.lift, said.lift_low, 60)
@@ -41,7 +55,8 @@ def test_the_file_keeps_the_forecast(recommended):
 
 def test_the_audit_gives_the_selectors_own_propensities(taught, policy, tmp_path):
     policy.save(tmp_path / "policy.json")
-    log = taught.log()
+    # With concepts, the audit would take the policy's usual order of them for prerequisites.
+    log = taught.log().drop("concept")
     audit = tutorlens.audit(
         log, policies=f"file:{tmp_path / 'policy.json'}", rewards="correct", choices=True
     )
@@ -50,6 +65,15 @@ def test_the_audit_gives_the_selectors_own_propensities(taught, policy, tmp_path
     assert both.height > 0.8 * log.filter(~pl.col("probe")).height
     assert np.allclose(both["probability"], both["propensity"], rtol=1e-3)
     assert abs(audit.findings[-1]["lift"]) < 0.015
+
+
+def test_the_audit_accepts_propensities_beside_study_cards():
+    world = tutorlens.simulate(tutor="study-first", items=20, rows=2000, difficulty=2)
+    policy = tutorlens.recommend(teach(world, Today, 100, seed=1).log()).policy
+    log = teach(world, partial(Live, policy), 80, seed=2).log()
+    assert 0.05 < (log["role"] == "study").mean() < 0.4
+    [topic] = tutorlens.audit(log, policies="uniform", rewards="correct").to_dict()["topics"]
+    assert topic["propensity"]["used"]
 
 
 def test_where_nobody_learns_the_policy_stays_near_todays():

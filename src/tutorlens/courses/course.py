@@ -66,6 +66,7 @@ class Course:
     earliest: Floats  # how many items a learner meets before it
     gates: Sequence[Gate]  # with places among `items`
     delay: float  # from the last question to when knowledge is counted
+    changed: bool = False  # whether items were added or retired during the log
 
     @classmethod
     def of(cls, topic: str, first: int, rules: Eligibility, pool: int, delay: float) -> Self:
@@ -83,7 +84,8 @@ class Course:
         earliest = rules.earliest[own]
         earliest = np.minimum(earliest, np.searchsorted(np.sort(earliest[~retired]), earliest))
         items, studied = (first + own).astype(np.int32), rules.studied_first[own]
-        return cls(topic, items, rules.repeats, studied, retired, earliest, gates, delay)
+        changed = bool(retired.any() or np.isfinite(rules.opens[own]).any())
+        return cls(topic, items, rules.repeats, studied, retired, earliest, gates, delay, changed)
 
     def barred(self, learners: Learners) -> Mask:
         """The items that the order of teaching keeps back."""

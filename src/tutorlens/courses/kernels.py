@@ -228,6 +228,9 @@ def run_schedule(
     table, explore, features = numbers[0], numbers[3], numbers[4]
     starts, candidates, shown_at, luckies, answers, durations, probes = logged
     (records, cards, progress), (tallies, visits, scores) = scratch, outputs
+    studies = False
+    for at in range(len(cards)):
+        studies |= rules[2][at]
     np.random.seed(seed)  # noqa: NPY002
     for who in range(len(tallies)):
         traits, weights = worlds[0][worlds[2][who]], worlds[1][worlds[2][who]]
@@ -250,14 +253,10 @@ def run_schedule(
             elif not total:
                 break
             else:
-                probed = 0.0
-                if np.random.random() < explore:  # noqa: NPY002
-                    for at in range(len(cards)):
-                        probed += cards[at, _PROBED]
-                probe = probed > 0
-                chosen = _draw(cards, _PROBED if probe else _CHANCE, probed if probe else total)
-            visits[int(cards[chosen, _CELL])] += 1
-            if cards[chosen, _CHANCE] and not probe:
+                chosen = _draw(cards, _CHANCE, total)
+                probe = cards[chosen, _PROBED] > 0 and np.random.random() < explore  # noqa: NPY002
+            # A probe owes nothing to the weights, except that it is asked in place of a study card.
+            if cards[chosen, _CHANCE] and (not probe or (row < 0 and studies)):
                 tally[LOG_CHANCE] += np.log(cards[chosen, _CHANCE] / total)
                 score[int(cards[chosen, _CELL])] += 1
                 cards[chosen, _EXCESS] += 1
@@ -266,6 +265,12 @@ def run_schedule(
                     if chance > 1e-7:
                         score[np.uint64(cards[at, _CELL])] -= chance
                         cards[at, _EXCESS] -= chance
+            if probe and row < 0:
+                askable = 0.0
+                for at in range(len(cards)):
+                    askable += cards[at, _PROBED]
+                chosen = _draw(cards, _PROBED, askable)
+            visits[int(cards[chosen, _CELL])] += 1
 
             if row >= 0:
                 correct, seconds, lucky = answers[row], durations[row], luckies[row]

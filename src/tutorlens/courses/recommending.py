@@ -277,10 +277,10 @@ class _Judge:
         ]
 
     def _today(self, trial: Trial) -> Outcomes:
-        """What the tutor chose, valued in the same worlds; in other sittings, its likeness."""
+        """What the tutor chose, in the same worlds; with other time or items, its likeness."""
         ground, rng = trial.ground, np.random.default_rng(self.seed)
         stage, sittings = ground.stage, ground.sittings.take(trial.learners)
-        if ground.sittings is not ground.logged.sittings:
+        if ground.sittings is not ground.logged.sittings or stage.course.changed:
             return trial.outcomes(
                 stage.run(self._imitation.schedule(stage), sittings, trial.world, rng)
             )

@@ -66,8 +66,9 @@ class Schedule:
             weights,
         )
         probed = eligible & ~(self.studied_first & (learners.field(eq.ITEM, eq.SHOWN) == 0))
-        explore = self.explore * probed.any(axis=1, keepdims=True)
-        return (1 - explore) * _shares(weights * eligible) + explore * _shares(probed)
+        shares = _shares(weights * eligible)
+        asking = (shares * probed).sum(axis=1, keepdims=True)
+        return shares + self.explore * (asking * _shares(probed) - shares * probed)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
-from itertools import accumulate
+from itertools import accumulate, compress
 from math import exp
 from operator import ge, itemgetter
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -243,8 +243,14 @@ class Selector(StoredFile):
                 raise InputError("allowed: there is no item to choose. Name at least one.")
             weights, total = [1.0] * len(weights), len(weights)
         probed = list(map(_MAY_BE_PROBED, cards))
+        if 0 < (asking := sum(compress(weights, probed))) < total:
+            # An audit compares a question with other questions. So whether to study follows from
+            # the state, and a propensity is then exact both in all and among items of its role.
+            asks = _uniform(_history_mark(learner), count) < asking / total
+            weights = [weight * (may == asks) for weight, may in zip(weights, probed, strict=True)]
+            total, asking = sum(weights), asks
         askable = probed.count(True)
-        explore, drawn = self.explore if askable else 0.0, _uniform(seed, count)
+        explore, drawn = self.explore if asking else 0.0, _uniform(seed, count)
         if probe := drawn < explore:
             at = _place(probed, drawn / explore)
         else:
@@ -375,10 +381,16 @@ class Selector(StoredFile):
         }
 
 
-def _uniform(seed: int | None, count: float) -> float:
+def _uniform(seed: object, count: float) -> float:
     """The count goes in so that one seed for a whole course does not repeat one draw."""
     bits = os.urandom(8) if seed is None else blake2b(f"{seed}:{count}".encode()).digest()[:8]
     return (int.from_bytes(bits) >> 11) * 2.0**-53
+
+
+def _history_mark(learner: LearnerState) -> tuple[float, float]:
+    """Differs between learners, and is the same after a state's trip through JSON."""
+    record = learner.records.get((eq.LEARNER, "", ""), BLANK)
+    return float(record[eq.SHOWN_AT]), float(record[eq.EVIDENCE]) + 0.0
 
 
 def _place(weights: list[Any], share: float) -> int:
