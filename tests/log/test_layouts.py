@@ -364,7 +364,7 @@ def test_datashop_milliseconds_show_where_most_steps_began_wrong():
             "First Transaction Time": "2015-11-04 12:00:09",
         }
     )
-    with pytest.raises(InputError, match="--response-unit ms"):
+    with pytest.raises(InputError, match="response_unit='ms'"):
         read_log(frame)
 
 

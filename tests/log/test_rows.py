@@ -45,7 +45,7 @@ def test_a_test_that_was_not_marked_is_pointed_out(saved):
         ({"keep": ["grade"]}, "no column 'grade'"),
         ({"columns": {"school": "learner"}}, "Try columns={'learner': 'school'}"),
         ({"response_unit": "h"}, "response_unit is 'h'"),
-        ({"format": "moodle"}, "slimstampen"),
+        ({"format": "abacus"}, "slimstampen"),
         ({"encoding": "rot13"}, "not known"),
     ],
 )

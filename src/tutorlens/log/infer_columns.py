@@ -1,7 +1,7 @@
 """Choose between columns where their names are not enough, by the log's first rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -12,8 +12,6 @@ from tutorlens.log.layouts import OWN, Layout
 from tutorlens.log.mapping import candidates, matching, resolve
 from tutorlens.log.options import ReadOptions
 from tutorlens.log.times import EPOCH, moments
-
-FIRST_ROWS = 100_000
 
 
 def chosen_columns(table: Table, layout: Layout, options: ReadOptions) -> dict[str, str]:
@@ -26,21 +24,12 @@ def chosen_columns(table: Table, layout: Layout, options: ReadOptions) -> dict[s
     return {ours: column for ours, column in found.items() if column}
 
 
-def _first_rows(table: Table, columns: Sequence[str]) -> pl.DataFrame:
-    cells = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-    for batch in table.batches(columns):
-        cells = pl.concat([cells, batch]) if cells.height else batch
-        if cells.height >= FIRST_ROWS:
-            break
-    return cells.head(FIRST_ROWS)
-
-
 def _subject(table: Table) -> Iterator[str]:
     """An experiment's subjects are numbered, and a school's are not."""
     if not candidates("learner", table.header):
         for column in table.header:
             if re.fullmatch(spellings.SUBJECT, key(column)):
-                ids = names(_first_rows(table, [column])[column])
+                ids = names(table.first_rows([column])[column])
                 if key(column) == "subj" or ids.str.contains("[0-9]").all():
                     yield column
 
@@ -55,7 +44,7 @@ def _calendar(table: Table, options: ReadOptions) -> Iterator[str]:
     ]
     if len(usual) != 1 or not others or options.time_unit:
         return
-    cells = _first_rows(table, [*usual, *others])
+    cells = table.first_rows([*usual, *others])
 
     def read(column: str) -> dict[str, pl.Series]:
         try:
@@ -83,7 +72,7 @@ def _skill_models(table: Table, layout: Layout) -> Iterator[str]:
     models, item = matching(source, table.header), resolve(layout.columns["item"], table.header)
     if len(models) < 2 or item is None:
         return
-    cells = _first_rows(table, [*item.columns(), *models])
+    cells = table.first_rows([*item.columns(), *models])
     items = item.cells(cells, layout.empty)
 
     def merit(model: str) -> tuple[bool, ...]:

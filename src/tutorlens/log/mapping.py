@@ -17,6 +17,8 @@ from tutorlens.log.options import ReadOptions, option
 
 NEEDED = ("learner", "item", "correct")
 OURS = (*spellings.LABELS, *spellings.OTHERS)
+_OF_A_LEARNER = ("learner", "topic", "arm")
+"""All that a wide table's other columns can be unasked: its `time` is that of the whole exam."""
 _AGAIN = r" #\d+$"
 """Marks the later columns of one name."""
 
@@ -161,10 +163,13 @@ def layout_of(header: Sequence[str], options: ReadOptions) -> Layout:
                 return layout
         raise InputError(f"--format {options.format} is not known. Use: {', '.join(layouts)}.")
     fitting = (layout for layout in layouts.values() if fits(layout, header))
-    return max(fitting, key=lambda layout: len(layout.recognise))
+    return max(fitting, key=lambda layout: len(layout.recognise) + bool(layout.wide))
 
 
 def fits(layout: Layout, header: Sequence[str]) -> bool:
+    if layout.wide and not layout.recognise:
+        headings = {"pattern": layout.wide["heading"]} if layout.wide.get("enough") else None
+        return bool(headings and matching(headings, header))
     keys = set(map(key, header))
     return all(keys.intersection(map(key, sign.split("|"))) for sign in layout.recognise)
 
@@ -190,6 +195,8 @@ def plan_for(
     free = [column for column in header if column not in taken]
     rivals: dict[str, list[str]] = {}
     for ours in OURS:
+        if layout.wide and ours not in _OF_A_LEARNER:
+            continue
         if recipes.get(ours) is None and ours not in asked:
             # Other columns of a known export mean what that export means by them.
             found = candidates(ours, free, exact=layout is not OWN and ours not in usual)
@@ -201,6 +208,11 @@ def plan_for(
             elif found and not ours.endswith(("_rating", "answer")):
                 rivals[ours] = found
     chosen = {ours: recipe for ours, recipe in recipes.items() if recipe}
+    by_file = _is_one_learners_cards(chosen, rivals, free)
+    if by_file:
+        chosen["learner"] = Recipe("column", (FILE_NAME,))
+    if layout.wide and "time" not in chosen and "order" not in asked:
+        chosen.pop("order", None)  # Alone, it would interleave a learner's sittings.
     if rivals or not chosen.keys() >= set(NEEDED):
         raise _cannot_map(name, header, chosen, rivals)
     if layout is OWN and "time" in chosen:
@@ -234,6 +246,8 @@ def plan_for(
             chosen["topic_name"] = titles
     if layout is OWN and not {"time", "order"} & {*chosen, *asked}:
         notes = _unused_time(header, chosen)
+    if by_file:
+        notes += ("Each file was read as one learner. If not, add --column learner=COLUMN",)
     if not (as_usual("response_time") and as_usual("time")):
         chosen.pop("first_response_at", None)
     return Plan(
@@ -255,6 +269,15 @@ def plan_for(
             else ()
         ),
     )
+
+
+def _is_one_learners_cards(
+    chosen: Mapping[str, Recipe], rivals: Mapping[str, list[str]], free: Sequence[str]
+) -> bool:
+    """A flashcard program exports its one user's reviews, and names nobody."""
+    people = [one for one in free if key(one) != "id" and re.fullmatch(spellings.PERSON, key(one))]
+    unnamed = "learner" not in {*chosen, *rivals} and not people
+    return unnamed and key(str(chosen.get("item", ""))).startswith("card")
 
 
 def _names_of(ids: str, header: Sequence[str]) -> Recipe | None:
@@ -390,6 +413,7 @@ def _cannot_map(
     ask = "Add this, with your own names" if "COLUMN" in guesses.values() else "If it fits, add"
     return NotALog(
         f"{name} has {', and '.join(problems)}. Its columns are {listed(header, 60)}.\n"
-        f"A log has one answer a row. {ask}:\n  {fix}",
+        f"A log has one answer a row, or a row a learner and columns such as Q1, Q2, Q3. "
+        f"{ask}:\n  {fix}",
         len(missing),
     )

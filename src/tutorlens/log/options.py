@@ -67,6 +67,11 @@ class ReadOptions:
                 f"--encoding {self.encoding} is not known. Usual ones: cp1252, latin-1, utf-16."
             ) from None
 
+    def named_columns(self) -> list[str]:
+        """The input's columns that some option may mean."""
+        parts = [part for yours in self.columns.values() for part in (yours, *yours.split("+"))]
+        return [*parts, *self.where, *self.test, *self.study, *(self.keep or ())]
+
     def arguments(self) -> list[str]:
         """The same options as words of a command line."""
         words = []

@@ -1,5 +1,6 @@
 """Take a log's files through the row-by-row stage, a batch at a time."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,17 +14,21 @@ from tutorlens.errors import InputError
 from tutorlens.log import limits
 from tutorlens.log.cells import as_text, key, listed, names
 from tutorlens.log.containers.opening import opened
-from tutorlens.log.containers.table import BATCH_ROWS, Table
-from tutorlens.log.infer_columns import FIRST_ROWS, chosen_columns
+from tutorlens.log.containers.table import BATCH_ROWS, FIRST_ROWS, PLACE, ROW, Table
+from tutorlens.log.infer_columns import chosen_columns
 from tutorlens.log.layouts import OWN, Layout, known_layouts
-from tutorlens.log.mapping import FILE_NAME, NotALog, Plan, fits, layout_of, plan_for
+from tutorlens.log.mapping import FILE_NAME, NotALog, Plan, fits, plan_for
 from tutorlens.log.options import ReadOptions
-from tutorlens.log.rows import FILE, PLACE, RowCounts, columns_needed, parse_rows
+from tutorlens.log.rows import FILE, RowCounts, columns_needed, parse_rows
+from tutorlens.log.shapes import one_answer_a_row
+from tutorlens.log.shapes.wide import POSITION
 from tutorlens.log.values import is_numeric
 from tutorlens.workers.tasks import Pending, Workers
 
 _MOST_LABELS = 1_000
 """A further column of text is kept unasked if its first rows have at most this many values."""
+_STOCK_NAME = re.compile(r"revlog|reviews|review[_-]?logs?", re.I)
+"""Every learner's flashcard export has this name, so its folder tells them apart."""
 
 
 @dataclass
@@ -62,15 +67,22 @@ def parse_sources(
     lookups = {layout.lookup.get("file") for layout in known_layouts().values()}
     reader = _Reader(options, sources, workers)
     reader.parsed.by_value = by_value
-    for source in sources:
-        try:
-            only_header = rows == range(0)
-            with opened(source, options, range(FIRST_ROWS) if only_header else rows) as table:
-                reader.read(source, table, only_header=only_header)
-        except NotALog as refusal:
-            if not isinstance(source, Path) or not (source in found or source.name in lookups):
-                raise
-            refusals.append((source, refusal))
+    only_header = rows == range(0)
+    # A folder's list of users can look like a wide table, so that reading is the last resort.
+    for last_resort in (False, True):
+        refusals.clear()
+        for source in sources:
+            is_aside = isinstance(source, Path) and (source in found or source.name in lookups)
+            try:
+                with opened(source, options, range(FIRST_ROWS) if only_header else rows) as table:
+                    long = one_answer_a_row(table, options, guess=last_resort or not is_aside)
+                    reader.read(source, *long, only_header=only_header)
+            except NotALog as refusal:
+                if not is_aside:
+                    raise
+                refusals.append((source, refusal))
+        if reader.plan is not None:
+            break
     reader.flush()
     reader.wait(leaving=0)
     parsed = reader.parsed
@@ -99,11 +111,10 @@ class _Reader:
         self.lookup: pl.DataFrame | None = None
         self.waiting: list[pl.DataFrame] = []
         self.waiting_rows = self.rows = 0
-        self.unasked: dict[str, bool] = {}
+        self.unasked = dict.fromkeys((ROW, POSITION), False)
 
-    def read(self, source: Any, table: Table, *, only_header: bool) -> None:
+    def read(self, source: Any, table: Table, layout: Layout, *, only_header: bool) -> None:
         options = self.options
-        layout = layout_of(table.header, options)
         given = _given_by_path(source, table.header)
         looked_up = self._lookup(source, table, layout)
         header = (*table.header, *looked_up, *given)
@@ -111,7 +122,14 @@ class _Reader:
         if plan is None or (plan.header, plan.likely_decimal) != (header, table.likely_decimal):
             if (by_value := self.parsed.by_value) is None:
                 by_value = chosen_columns(table, layout, options)
-            plan = plan_for(table.name, header, layout, options, by_value)
+                if (layout.wide or layout.lists) and len(self.paths) > 1:
+                    by_value[FILE_NAME] = "one of several"
+            settled = _settled(table, layout, options, several=FILE_NAME in by_value)
+            plan = plan_for(table.name, header, layout, settled, by_value)
+            plan = replace(plan, notes=(*table.notes, *plan.notes))
+            if settled.columns.get("topic") != options.columns.get("topic"):
+                note = "Each file is a topic. If all hold the same items, add --column topic="
+                plan = replace(plan, notes=(*plan.notes, note))
             self.parsed.by_value = by_value
             self._begin(replace(plan, likely_decimal=table.likely_decimal), table.name)
         self.names.append(table.name)
@@ -123,21 +141,18 @@ class _Reader:
             if column in needed or (options.keep is None and self.unasked.get(column, True))
         ]
         if FILE_NAME in needed:
-            given[FILE_NAME] = Path(table.name).name.removesuffix(".gz").rsplit(".", 1)[0]
-        row = table.first_row
-        for cells in () if only_header else table.batches(wanted):
+            given[FILE_NAME] = _file_name(table.name)
+        for cells in () if only_header else table.numbered(wanted):
             self.rows += cells.height
             limits.check_rows(self.rows, table.name)
             cells = cells.drop(
                 column.name
                 for column in cells
-                if column.name not in needed and not self._worth_keeping(column)
+                if column.name not in (*needed, PLACE) and not self._worth_keeping(column)
             ).with_columns(
                 pl.lit(len(self.names) - 1, pl.UInt32).alias(FILE),
-                pl.int_range(row, row + cells.height, dtype=pl.UInt32).alias(PLACE),
                 *(pl.lit(value).alias(column) for column, value in given.items()),
             )
-            row += cells.height
             if self.waiting and self.waiting[0].schema != cells.schema:
                 self.flush()
             self.waiting.append(cells)
@@ -216,6 +231,25 @@ class _Reader:
             self.lookup = cells.drop(table.header, strict=False).unique("@key", keep="first")
             self.parsed.files.append(path)
         return [column for column in self.lookup.columns if column != "@key"]
+
+
+def _settled(table: Table, layout: Layout, options: ReadOptions, *, several: bool) -> ReadOptions:
+    """The options, with the columns that a reshaped table implies."""
+    columns = {**table.columns, **options.columns}
+    if ROW in table.header and "learner" not in layout.columns:
+        columns.setdefault("learner", ROW)
+    if several and columns.get("learner") == ROW:
+        columns["learner"] = f"{FILE_NAME}+{ROW}"
+    if layout.wide:
+        columns.pop("item", None)
+        if several and "topic" not in table.header:  # Q1 of one exam is not Q1 of the next.
+            columns.setdefault("topic", FILE_NAME)
+    return replace(options, columns=columns)
+
+
+def _file_name(path: str) -> str:
+    name = Path(path).name.removesuffix(".gz").rsplit(".", 1)[0]
+    return f"{Path(path).absolute().parent.name}/{name}" if _STOCK_NAME.fullmatch(name) else name
 
 
 def _maps_alone(table: Table, layout: Layout, options: ReadOptions) -> bool:

@@ -22,6 +22,7 @@ from tutorlens.log.cells import (
     unread,
     words,
 )
+from tutorlens.log.containers.table import PLACE
 from tutorlens.log.layouts import OWN
 from tutorlens.log.mapping import SEVERAL, Plan, Recipe
 from tutorlens.log.options import Conditions, ReadOptions
@@ -38,7 +39,7 @@ _ASIDE = ("session", "topic_name", "answer_id", "parent", "answer")
 """These are not kept whole under our names, so their columns are kept as any other is."""
 
 
-FILE, PLACE = "@file number", "@row number"
+FILE = "@file number"
 _MOST_LISTED = 50
 
 

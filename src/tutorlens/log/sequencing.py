@@ -232,7 +232,9 @@ def _settle_ties(
             f"Column {quoted(plan.recipes['order'])} gives many of a learner's answers the same "
             "number, so it is not their order. Add --column order= to take the rows as they come."
         )
-    if clock == "time" and "order" in columns:
+    if plan.layout.order_per_topic and "order" in columns:
+        keys += [pl.col("topic").cast(pl.String), "order"]
+    elif clock == "time" and "order" in columns:
         # A count that starts again in each sitting would interleave the sittings of one day.
         again = ~pl.struct("tie", "order").is_first_distinct() & ~pl.col("repeat")
         if plan.topic_separator:

@@ -81,6 +81,27 @@ UNITS = {
     "s": ("inseconds", "seconds", "secs", "sec", "s"),
 }
 
+# For wide tables. The first three are matched with a heading's words and numbers, spaced.
+QUESTION = r"(q|i|it|item|question|problem|task|ex|exercise)( \d+)+( [a-h])?"
+TOOK = r"\b(rt|time|latency|duration|secs?|seconds|ms)\b"
+NO_ITEM = (
+    rf"{TOOK}|\b(id|(sub)?total|sum|percent|pct|pass|passed|fail|failed|flag|flagged|hints?|gender|"
+    r"sex|male|female|treat|treated|treatment|consent|attempts?|ell|iep|frl|sped)\b|^(is|has) |"
+    r"^(score|grade|result|correct|group|arm|condition|control|form|version|booklet|class|school|"
+    r"cohort|wave|year|age|weight|complete|completed|finished|absent|present|late|retake|column)"
+    r"( \d+)?$"
+)
+PERSON = (
+    f"(person|respondent|subject|subj|case|testtaker|login|roll|sis)?({'|'.join(ENDINGS)})|"
+    "pid|sid|fullname|email(address)?"
+)
+SUMMARY_ROW = (
+    r"^((overall|group|class|item|grand) )?(average|avg|mean|median|totals?|sum|sd|std ?dev)\W*$|"
+    r"^((%|percent|proportion|n|number) correct|p.?value|difficulty|facility|points possible|"
+    r"max(imum)? (points|score|marks?))\W*$"
+)
+KEY_ROW = r"^(answer )?key\W*$|^(correct|right) answers?\W*$"
+
 _CLASSES = "class|classroom|school|teacher|instructor|section|cohort|district|site|campus|cluster"
 
 

@@ -20,6 +20,7 @@ from tutorlens.log.containers.table import (
     header_ranking,
     tidy_header,
 )
+from tutorlens.log.containers.three_lines import is_three_lines, three_lines_table
 from tutorlens.log.mapping import NotALog, layout_of
 from tutorlens.log.options import ReadOptions
 
@@ -38,9 +39,16 @@ def delimited_table(
     lines = list(islice(io.StringIO(head, newline=""), HEADER_WITHIN + 1))
     if "\0" in lines[0]:
         raise NotALog(f"{name} is not UTF-8 text. If it is Unicode text, add --encoding utf-16.")
+    if is_three_lines(lines):
+        return three_lines_table(name, file)
     above, separator, cells = _find_header(lines, options)
-    header = tidy_header(cells, name)
     header_line, skipped = lines[above], above + 1
+    if cells and cells[-1].endswith(("\n", "\r")):  # A quoted heading goes on in the next line.
+        rest = islice(io.StringIO(head, newline=""), above, None)
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            cells, skipped = next(reader), above + reader.line_num
+    header = tidy_header(cells, name)
     quotes = separator != "\t" or '"' in header_line
     if not quotes and layout_of(header, options).quotes:
         quotes = not _QUOTATION.search(head.partition(header_line)[2])

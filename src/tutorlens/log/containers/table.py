@@ -1,18 +1,25 @@
 """What every container gives, and how a header is found in it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from tutorlens.log import limits
+from tutorlens.log.cells import MISSING
 from tutorlens.log.mapping import familiarity
 from tutorlens.log.options import ReadOptions
 
 BATCH_ROWS = 250_000
 HEADER_WITHIN = 50
 """How many rows may stand above the header."""
+FIRST_ROWS = 100_000
+"""How many rows decide what a column holds."""
+_MARKS = {*MISSING, "0", "1"}
+PLACE = "@row number"
+ROW = "(row)"
+"""Numbers the rows from 1. It stands for the learner where a row is one, and has no id."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,29 @@ class Table:
     first_row: int = 1
     """The number that the first data row has in an editor or a spreadsheet."""
     likely_decimal: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Ours to the table's, where reshaping has settled that."""
+    notes: tuple[str, ...] = ()
+
+    def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
+        cells = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+        for batch in self.batches(columns):
+            cells = pl.concat([cells, batch]) if cells.height else batch
+            if cells.height >= FIRST_ROWS:
+                break
+        return cells.head(FIRST_ROWS)
+
+    def numbered(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Batches with `PLACE` and `ROW`. A reshaped table keeps those of its input."""
+        done = 0
+        for batch in self.batches(columns):
+            if PLACE not in batch.columns:
+                count = pl.int_range(done, done + batch.height, dtype=pl.UInt32, eager=True)
+                done += batch.height
+                batch = batch.hstack(
+                    [(count + self.first_row).alias(PLACE), (count + 1).alias(ROW)]
+                )
+            yield batch
 
 
 def tidy_header(cells: Iterable[object], name: str) -> list[str]:
@@ -39,12 +69,14 @@ def tidy_header(cells: Iterable[object], name: str) -> list[str]:
 
 
 def header_ranking(options: ReadOptions) -> Callable[[Sequence[str]], tuple[int, int]]:
-    """Rank a row by its known column names, and without two of those by its filled cells."""
+    """Rank a row by its known column names, and without two of those by its different words."""
     known = familiarity(options)
 
     def rank(row: Sequence[str]) -> tuple[int, int]:
         count = known(row)
-        return (count, 0) if count >= 2 else (0, sum(bool(cell.strip()) for cell in row))
+        return (
+            (count, 0) if count >= 2 else (0, len({cell.strip().lower() for cell in row} - _MARKS))
+        )
 
     return rank
 
@@ -55,7 +87,7 @@ def lazy_table(name: str, frame: pl.LazyFrame, first_row: int = 1) -> Table:
     frame = frame.rename(dict(zip(columns, header, strict=True)))
 
     def batches(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        yield from frame.select(wanted).collect_batches(chunk_size=BATCH_ROWS)
+        yield from frame.select(pl.selectors.by_name(wanted)).collect_batches(chunk_size=BATCH_ROWS)
 
     return Table(name, header, batches, first_row)
 

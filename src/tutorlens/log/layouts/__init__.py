@@ -12,6 +12,9 @@ Under `[columns]`, each of our columns says where it comes from:
 
 Besides our columns there are `topic_name`, `parent`, and `answer_id`, which with the learner and
 the item tells the rows of one answer from those of another.
+
+A layout with many answers in a row is reshaped first, which makes further columns: `(row)` numbers
+the rows, and a wide table gains `(heading)`, `(cell)`, `(answer)`, `(took)` and `(position)`.
 """
 
 import tomllib
@@ -29,6 +32,13 @@ class Layout:
     recognise: Sequence[str] = ()
     """A header with all of these is this layout. `a|b` means either."""
     columns: Mapping[str, Any] = field(default_factory=dict)
+    wide: Mapping[str, Any] = field(default_factory=dict)
+    """A column is an item. A `heading` pattern gives its `name` and `most` points, and may be
+    `enough` to recognise the layout; if `marks_follow`, the next column is headed by the most.
+    Without a pattern the values show the items, and `best_is_right` scores them."""
+    lists: Mapping[str, Any] = field(default_factory=dict)
+    """These `columns` hold comma lists. `padding` in the first is no answer, and 1 in `repeat`
+    gives the answer before another topic."""
     skip: Sequence[Mapping[str, str]] = ()
     """Rows to count under `reason`, `when` or `unless` the lower-case cell in `column` matches."""
     tests: str | None = None
@@ -50,6 +60,8 @@ class Layout:
     """A retry's response time may include the earlier tries."""
     bundles: bool = False
     """Answers with the same `order` were asked together, and each has their mean response time."""
+    order_per_topic: bool = False
+    """`order` starts again in each topic."""
     topic_optional: bool = False
     """An answer without a topic still counts."""
     topic_separator: str | None = None
