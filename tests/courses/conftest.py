@@ -10,8 +10,8 @@ def short_search():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "_WORK_OF_A_ROUND", 2e6)
         patch.setattr(search, "_WORK_OF_IMITATING", 3e5)
-        patch.setattr("tutorlens.courses.recommending._WORK_OF_A_FORECAST", 8e6)
-        patch.setattr("tutorlens.courses.recommending._WORK_OF_A_BASELINE", 1e6)
+        patch.setattr("tutorlens.courses.judging._WORK_OF_A_FORECAST", 8e6)
+        patch.setattr("tutorlens.courses.judging._WORK_OF_A_BASELINE", 1e6)
         yield
 
 

@@ -21,7 +21,7 @@ from tutorlens.report.blocks import (
     long_table,
     shared_axis,
 )
-from tutorlens.report.wording import number, topic_title
+from tutorlens.report.wording import counted, number, topic_title
 from tutorlens.words import duration
 
 REPORT = "recommend"
@@ -37,9 +37,9 @@ _NAMES = {
 }
 _HOW = (
     "Ranges are 95%, from models of learners whom the search did not use. They assume that people "
-    "practise as long as they do today."
+    "practise for as long under any policy."
 )
-_CONFIRM = "A forecast is no trial: confirm it with `tutorlens experiment plan --policy`."
+_CONFIRM = "A forecast is no trial. To confirm it: tutorlens experiment plan LOG --policy POLICY"
 
 
 def blocks(result: Recommendation) -> Iterator[Block]:
@@ -55,7 +55,9 @@ def blocks(result: Recommendation) -> Iterator[Block]:
 def page(
     result: Recommendation, log: AnswerLog | None = None, described: Description | None = None
 ) -> Page:
-    advice = Advice(_headline(result), list(_answer(result)), [_HOW], [*result.notes, _CONFIRM])
+    do = "to learn more" if result.near_today else "as a trial against today's tutor"
+    steps = [f"Run the recommended policy {do}.", *_answer(result)]
+    advice = Advice(_headline(result), steps, [_HOW], [*result.notes, _CONFIRM])
     known = _pooled(result, "known")
     lifts = [
         _chart("Items known", "Items, against today", known, 1),
@@ -98,7 +100,7 @@ def _answer(result: Recommendation) -> Iterator[str]:
     if course["minutes"]:
         when = (
             f"{duration(result.settings['delay'])} after {course['minutes']:,.0f} minutes of "
-            f"practice in {course['sittings']:.2g} sittings"
+            f"practice in {counted(round(course['sittings']), 'sitting')}"
         )
     else:
         when = f"After {course['questions']:,.0f} questions"
@@ -111,7 +113,7 @@ def _answer(result: Recommendation) -> Iterator[str]:
             yield reason
         explores = ", and explores so that the next log can say more" * (result.policy.explore > 0)
         yield f"The policy stays near today's{explores}."
-    harder = ", and learners may leave a harder tutor" * (correct.verdict == "lower")
+    harder = ", and learners may leave a harder tutor" * (correct.lift_high < 0)
     change = f"from {correct.deployed:.0%} to {correct.value:.0%}"
     yield f"Accuracy in practice would go {change}{harder}."
 
