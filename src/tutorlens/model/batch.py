@@ -292,7 +292,9 @@ class Learners:
 
     def field(self, level: int, name: int) -> Floats:
         """A field of each candidate's record at a level: `field(ITEM, RIGHT)`."""
-        return np.take_along_axis(self.records[..., name], self.slots[..., level], axis=1)
+        values = np.empty(self.items.shape)
+        kernels.read_field(self.arrays, level, name, values)
+        return values
 
     def trait(self, name: int) -> Floats:
         return self.model.item_traits[:, name][self.items]

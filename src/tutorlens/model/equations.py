@@ -162,21 +162,27 @@ def retained(record: Numbers, now: Number, stretched: Number) -> Number:
     )
 
 
-def offsets(path: Path, traits: Numbers, weights: Numbers, now: Number) -> tuple[Number, Number]:
-    """What practice and the item add to the log-odds of knowing, and to those of plain recall."""
+def memory(path: Path, weights: Numbers, now: Number) -> tuple[Number, Number]:
+    """The log-odds that practice has left, at the usual pace, and those of the echo."""
     learner, topic, concept, item = path
     stretched = weights[STRETCHED]
-    learned = traits[PACE] * (
-        retained(topic, now, 0.0)
-        + retained(concept, now, stretched)
-        + retained(item, now, stretched)
-    )
-    recall = traits[GUESS] + weights[RECALL] * learned
-    fresh, other = echoes(learner, item, now), item[LAST] <= 0
-    for echo in range(_ECHO_COUNT):
-        after_right, after_other = weights[ECHO + echo], weights[ECHO + _ECHO_COUNT + echo]
-        recall = recall + fresh[echo] * (after_right + other * (after_other - after_right))
+    learned = retained(topic, now, 0.0) + retained(concept, now, stretched)
+    fresh, other, echo = echoes(learner, item, now), item[LAST] <= 0, 0.0
+    for kind in range(_ECHO_COUNT):
+        after_right, after_other = weights[ECHO + kind], weights[ECHO + _ECHO_COUNT + kind]
+        echo = echo + fresh[kind] * (after_right + other * (after_other - after_right))
+    return learned + retained(item, now, stretched), echo
+
+
+def item_offsets(remembered: Numbers, traits: Numbers, weights: Numbers) -> tuple[Number, Number]:
+    """What `memory` and the item add to the log-odds of knowing, and to those of plain recall."""
+    learned = traits[PACE] * remembered[0]
+    recall = traits[GUESS] + weights[RECALL] * learned + remembered[1]
     return traits[EASE] + (1 - weights[RECALL]) * learned, recall
+
+
+def offsets(path: Path, traits: Numbers, weights: Numbers, now: Number) -> tuple[Number, Number]:
+    return item_offsets(memory(path, weights, now), traits, weights)
 
 
 def right_chance(knows: Number, recalls: Number, slip: Number, lucky: Number) -> Number:
@@ -190,8 +196,22 @@ def belief(
 
     `lucky` is one over the number of options, and `shift` the log-odds that the direction adds.
     """
-    mean, variance = skill(path, weights, ITEM)
-    offset, recall = offsets(path, traits, weights, now)
+    return respond(
+        skill(path, weights, ITEM), memory(path, weights, now), traits, weights, lucky, shift
+    )
+
+
+def respond(
+    believed: Numbers,
+    remembered: Numbers,
+    traits: Numbers,
+    weights: Numbers,
+    lucky: Number,
+    shift: Number,
+) -> tuple[Number, Number, Number, Number, Number, Number]:
+    """`belief`, from the `skill` and `memory` that a concept's unmet items all share."""
+    mean, variance = believed
+    offset, recall = item_offsets(remembered, traits, weights)
     slope = traits[DISCRIMINATION]
     flat = (1 + FLATTENING * (slope * slope * variance + traits[EASE_VARIANCE])) ** -0.5
     knows = sigmoid(flat * (slope * mean + offset + weights[OPTIONS] * lucky + shift))

@@ -6,6 +6,8 @@ each candidate item's path lies in them. Slot 0 is the learner, and slot 1 is al
 
 from math import nan
 
+import numpy as np
+
 from tutorlens.model import equations as eq
 from tutorlens.model.compiling import model_helper, model_kernel
 from tutorlens.model.sequences import Codes, Floats, Mask, Places
@@ -158,16 +160,32 @@ def predict(
     _, traits, weights = model
     records, slots, items = batch
     for learner in range(len(now)):
+        skill, memory, shared = (0.0, 0.0), (0.0, 0.0), (-1, -1, -1)
         for at in range(items.shape[1]):
-            path, own = _path(records[learner], slots[learner, at]), traits[items[learner, at]]
+            places = slots[learner, at]
+            path, own = _path(records[learner], places), traits[items[learner, at]]
             guess, turn = lucky[learner, at], shift[learner, at]
-            believed = eq.belief(path, own, weights, now[learner], guess, turn)
+            if shared != (places[1], places[2], places[3]):
+                shared = np.int64(places[1]), np.int64(places[2]), np.int64(places[3])
+                skill, memory = (
+                    eq.skill(path, weights, eq.ITEM),
+                    eq.memory(path, weights, now[learner]),
+                )
+            believed = eq.respond(skill, memory, own, weights, guess, turn)
             chances[learner, at] = believed[0]
             if len(cues):
                 eq.write_cues(path, own, believed, now[learner], turn, cues[learner, at])
             for right in range(2 if len(log_seconds) else 0):
                 terms = eq.time_terms(path, now[learner], believed[0], guess, 1.0 - right)
                 log_seconds[learner, at, right] = eq.expected_log_seconds(path, own, weights, terms)
+
+
+@model_kernel
+def read_field(batch: Batch, level: int, field: int, values: Floats) -> None:
+    records, slots, _ = batch
+    for learner in range(len(values)):
+        for at in range(values.shape[1]):
+            values[learner, at] = records[learner, slots[learner, at, level], field]
 
 
 @model_kernel

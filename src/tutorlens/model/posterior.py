@@ -36,6 +36,8 @@ _COEFFICIENT_SD = {
 RECALL_SCALE = 2.0
 # For each trait, the spread among topics, concepts and items before the log has spoken.
 PRIOR_SPREADS = np.array([[0.7, 0.5, 0.8], [0.12] * 3, [0.3, 0.3, 0.5], [0.25, 0.2, 0.2]])
+# Wider ones would let all items' discrimination or pace drift against the scale that they share.
+_WIDEST_SPREADS = np.array([[np.inf], [0.3], [2.0], [0.6]])
 # With fewer answers, a node's own discrimination, guess or pace would not leave its group's.
 _FEWEST_FOR_OWN_TRAITS = 60
 _ROWS_OF_A_PART, _MOST_PARTS = 20_000, 4
@@ -239,7 +241,12 @@ class Posterior:
         determined = information * variance / (1 + information * variance)
         levels = (tree.level == np.arange(1, 4)[:, None]).T
         spreads = ((effects**2).T @ levels + 2 * PRIOR_SPREADS**2) / (determined.T @ levels + 2)
-        return replace(parameters, shared=shared, effects=effects, spreads=np.sqrt(spreads))
+        return replace(
+            parameters,
+            shared=shared,
+            effects=effects,
+            spreads=np.minimum(np.sqrt(spreads), _WIDEST_SPREADS),
+        )
 
     def effect_information(self, parameters: Parameters, curvature: Curvature) -> Floats:
         """(nodes, 4) what is left for each node once its children's effects have taken theirs."""

@@ -43,7 +43,7 @@ class Policy:
 
 def _lowest(cost: Scores, histories: Histories) -> Scores:
     """The eligible items of least cost, which then share the probability."""
-    cost = np.where(histories.eligible, cost, np.float32(np.inf))
+    cost = cost if histories.eligible.all() else np.where(histories.eligible, cost, np.inf)
     return cost == cost.min(axis=1, keepdims=True)
 
 
@@ -52,7 +52,7 @@ def _uniform(histories: Histories) -> Scores:
 
 
 def _least_practised(histories: Histories) -> Scores:
-    return _lowest(histories.answers.astype(np.float32), histories)
+    return _lowest(histories.answers, histories)
 
 
 def _easiest(histories: Histories) -> Scores:

@@ -6,7 +6,8 @@ and the interval by learner covers it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from tutorlens.auditing.default.fold import Fold
 from tutorlens.auditing.default.formats import Formats
+from tutorlens.compiled import kernel
 from tutorlens.model.batch import Learners, Replay
 from tutorlens.model.sequences import Codes, Floats, Mask, Places
 from tutorlens.policies.choosing import Policy
@@ -78,7 +80,7 @@ class Drawer:
     chosen_formats: Sequence[str]  # the format columns that a policy sets
     policies: Sequence[Policy]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """How many actions each item is."""
         return max(self.formats.chosen(self.chosen_formats)[0].height, 1)
@@ -90,12 +92,12 @@ class Drawer:
         if choices.width:
             actions = actions.join(choices, how="cross", maintain_order="left_right")
         named = {column: actions[column].to_list() for column in actions.columns}
-        uniform, width = [logged.uniform(one) for one in range(RIVAL_DRAW + 1)], self.width
-        parts = []
+        uniform = np.array([logged.uniform(one) for one in range(RIVAL_DRAW + 1)])
+        width, parts = self.width, []
         for some, learners, eligible, asked in choice_states(
             replay, self.topic, self.eligibility, logged.rows
         ):
-            each, success = np.arange(len(asked)), learners.predict()
+            success = learners.predict()
             ranked, by_action = self._in_formats(learners, success, choice_of_format)
             histories = Histories(
                 self.topic,
@@ -104,74 +106,66 @@ class Drawer:
                 named.get("options"),
                 logged.input_row[some],
                 logged.position[some],
-                np.repeat(eligible, width, axis=1),
-                by_action,
+                np.repeat(eligible, width, axis=1) if width > 1 else eligible.view(),
+                by_action.view(),
                 ranked,
             )
             histories.eligible.flags.writeable = histories.success.flags.writeable = False
             asked_choice = choice_of_format[logged.asked_as[some]]
-            drawn = np.empty((len(asked), len(self.policies)), np.int32)
-            own, of_logged, fluke = np.empty((3, *drawn.shape))
+            drawn = np.empty((len(self.policies), len(asked)), np.int32)
+            figures = np.empty((3, *drawn.shape))
             for place, policy in enumerate(self.policies):
                 chances = policy.probabilities(histories)
-                drawn[:, place] = action = draw(chances, uniform[ITEM_DRAW][some])
-                own[:, place] = chances[each, action]
-                of_logged[:, place] = chances[each, asked * width + asked_choice]
-                fluke[:, place] = by_action[each, action] - np.einsum(
-                    "ij,ij->i", chances, by_action
-                )
+                given = by_action, asked * width + asked_choice, uniform[ITEM_DRAW][some]
+                _draw_action(chances, *given, drawn[place], *figures[:, place])
                 if record is not None:
                     record.append(_listed(policy.name, chances, histories.row, actions))
-            item, choice = np.divmod(drawn, width)
-            ahead = self.eligibility.is_ahead(learners, item)
-
-            rivals = min(eligible.shape[1] - 1, _MOST_RIVALS)
-            columns, weights = with_rivals(
-                learners, eligible, asked, uniform[RIVAL_DRAW][some], rivals
-            )
-            columns = np.column_stack([columns, item])
-            features = self.fold.tutor.describe(learners, success, columns, logged.context[some])
-            scores = self.fold.tutor.scores(
-                features, np.take_along_axis(learners.items, columns, 1)
-            )
-            shares = softmax(scores[:, : rivals + 1] + weights)
-            top = shares.argmax(axis=1)
-            tutor = np.exp(
-                np.minimum(scores - (scores[each, top] + weights[each, top])[:, None], 50)
-            )
-            tutor = np.minimum(tutor * shares[each, top][:, None], 1)
-            kept = np.tile([*range(rivals + 1, columns.shape[1]), 0, 0], (len(asked), 1))
-            kept[:, -2] = draw(shares, uniform[ITEM_DRAW][some])
-            likeliest = np.where(weights > -np.inf, tutor[:, : rivals + 1], 0)
+            item, choice = np.divmod(drawn.T, width)
+            seen = learners, success, eligible, logged.context[some]
+            items, tutor, features, *likeliest = self._tutor(*seen, item, asked, uniform[:, some])
             formats = self._formats(
-                features[each[:, None], kept] if len(self.formats) > 1 else features[:, :0],
+                features,
                 logged.rated[some],
-                learners.items[0][np.take_along_axis(columns, kept, 1)],
-                np.take_along_axis(tutor, kept, 1) * eligible.sum(axis=1, keepdims=True),
+                learners.items[0][items],
+                tutor * eligible.sum(axis=1, keepdims=True),
                 logged.probe[some],
                 np.column_stack([choice, asked_choice, asked_choice]),
                 choice_of_format,
                 uniform[FORMAT_DRAW][some],
             )
+            ahead, count = self.eligibility.is_ahead(learners, item), eligible.sum(axis=1)
             parts.append(
-                Draws(
-                    np.take_along_axis(columns, kept, 1),
-                    *formats,
-                    np.take_along_axis(tutor, kept, 1),
-                    of_logged,
-                    own,
-                    fluke,
-                    ahead,
-                    eligible.sum(axis=1),
-                    likeliest.max(axis=1),
-                    # Among equals, the first column would always be the logged item.
-                    (likeliest + 1e-9 * ((columns[:, : rivals + 1] * 0.618) % 1)).argmax(axis=1)
-                    == 0,
-                )
+                (items, *formats, tutor, *figures.swapaxes(1, 2), ahead, count, *likeliest)
             )
-        return Draws(
-            *(np.concatenate([getattr(one, f.name) for one in parts]) for f in fields(Draws))
-        )
+        return Draws(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _tutor(
+        self,
+        learners: Learners,
+        success: Floats,
+        eligible: Mask,
+        context: Floats,
+        drawn: Codes,
+        asked: Codes,
+        uniform: Floats,
+    ) -> tuple[Codes, Floats, Floats, Floats, Mask]:
+        """`item`, `tutor`, the features of those candidates, `confidence` and `guessed`."""
+        rivals, each = min(eligible.shape[1] - 1, _MOST_RIVALS), np.arange(len(asked))[:, None]
+        sample, weights = with_rivals(learners, eligible, asked, uniform[RIVAL_DRAW].copy(), rivals)
+        columns = np.column_stack([sample, drawn])
+        features = self.fold.tutor.describe(learners, success, columns, context)
+        scores = self.fold.tutor.scores(features, learners.items[0][columns])
+        weighted = scores[:, : rivals + 1] + weights
+        top = weighted.max(axis=1, keepdims=True)
+        shares = np.exp(weighted - top)
+        chances = np.exp(np.minimum(scores - top - np.log(shares.sum(axis=1, keepdims=True)), 0))
+        kept = np.tile([*range(rivals + 1, columns.shape[1]), 0, 0], (len(asked), 1))
+        kept[:, -2] = draw(shares, uniform[ITEM_DRAW])
+        sampled = np.where(weights > -np.inf, chances[:, : rivals + 1], 0)
+        # Among equals, the first column would always be the logged item.
+        guessed = (sampled + 1e-9 * (sample * _STRIDES[0] % 1)).argmax(axis=1) == 0
+        features = features[each, kept] if self.fold.format_rule else features[:, :0]
+        return columns[each, kept], chances[each, kept], features, sampled.max(axis=1), guessed
 
     def _in_formats(
         self, learners: Learners, success: Floats, choice_of_format: Codes
@@ -214,6 +208,29 @@ class Drawer:
         drawn = draw(chances.reshape(choice.size, -1), np.repeat(uniform, choice.shape[1]))
         more_luck = ((other - chances) * self.formats.lucky).sum(axis=-1)
         return drawn.reshape(choice.shape), more_luck, of_format
+
+
+@kernel(fastmath=True)
+def _draw_action(
+    chances: Floats,
+    success: Floats,
+    logged: Codes,
+    uniform: Floats,
+    drawn: Codes,
+    of_logged: Floats,
+    own: Floats,
+    fluke: Floats,
+) -> None:
+    """A policy's part of `Draws`, in one pass over its probabilities."""
+    for row in range(len(logged)):
+        left, mean, action = uniform[row], 0.0, 0
+        for column in range(chances.shape[1]):
+            if chances[row, column] > 0:
+                action = column if left >= 0 else action
+                left -= chances[row, column]
+                mean += chances[row, column] * success[row, column]
+        drawn[row], own[row] = action, chances[row, action]
+        of_logged[row], fluke[row] = chances[row, logged[row]], success[row, action] - mean
 
 
 def _listed(policy: str, chances: Floats, rows: Places, actions: pl.DataFrame) -> pl.DataFrame:
