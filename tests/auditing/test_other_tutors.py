@@ -27,7 +27,9 @@ def taught(choose, *, learners=300, answers=30, items=12, ease=None, skill=None,
         wrong[each, item] += ~correct
         # One cohort, which starts together and does five questions a day.
         time = 1.7e9 + 86_400 * (step // 5) + 20.0 * step + each
-        steps.append(pl.DataFrame({"learner": each, "item": item, "correct": correct, "time": time}))
+        steps.append(
+            pl.DataFrame({"learner": each, "item": item, "correct": correct, "time": time})
+        )
     return pl.concat(steps), np.vstack(chances)
 
 
@@ -37,7 +39,11 @@ def audited(log, chances, **options):
     result = tutorlens.audit(log, choices=True, **options)
     row, item = result.choices["row"].to_numpy(), result.choices["item"].cast(int).to_numpy()
     value = chances[row, item] @ result.choices["probability"].to_numpy() / len(log)
-    return result, result.finding("uniform"), value - chances[np.arange(len(log)), log["item"]].mean()
+    return (
+        result,
+        result.finding("uniform"),
+        value - chances[np.arange(len(log)), log["item"]].mean(),
+    )
 
 
 def test_a_tutor_that_returns_to_misses_shows_no_gain():
@@ -70,7 +76,9 @@ def test_tracks_by_grade(told):
         ease=1 - 1.2 * track,
     )
     if told:
-        log = log.with_columns(**{"grade" if told == "covariate" else "learner_rating": pl.col("learner") % 3})
+        log = log.with_columns(
+            **{"grade" if told == "covariate" else "learner_rating": pl.col("learner") % 3}
+        )
     _, finding, lift = audited(log, chances, covariates=["grade"] * (told == "covariate"))
     assert lift < -0.04
     assert finding.verdict == "lower"

@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 from itertools import product
 
+import tutorlens
 from tutorlens.report.audit.advice import advise
 
 VERDICTS = ("higher", "lower", "same", "unknown")
@@ -31,16 +32,15 @@ def test_only_a_fair_measure_of_learning_recommends_a_policy(result):
         assert ("Avoid" in " ".join(advice.do)) == ("lower" in (gain, probe)), verdicts
 
 
-def test_a_target_from_the_sweep_is_recommended_with_its_size_delay_and_range(result):
+def test_a_target_from_the_sweep_is_recommended_with_its_size_delay_and_range():
+    log = tutorlens.simulate(tutor="softmax", learners="hard-teaches-more", items=20).log
+    result = tutorlens.audit(log, rewards=["correct", "gain"])
     advice = advise(replace(with_verdicts(result, {}), sweep=result.sweep))
     assert advice.recommended == "target:0.5"
     assert re.search(
         r"\d+% more a question than today \(\d+% to \d+%\).* 1 day later", advice.do[1]
     )
-
-
-def test_the_first_screen_says_what_is_assumed(result):
-    assert "teachers picking questions. If so, the true" in " ".join(advise(result).sure)
+    assert "teachers picking questions. If so, the true" in " ".join(advice.sure)
     assert "teachers picking" in " ".join(repr(result).split())
 
 

@@ -51,16 +51,26 @@ class Ranges:
 def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -> Ranges:
     sums = tally.lifts[split, reward.name]
     rows, weight = sums["rows"][0, 0], sums["weight"]
-    logged_per, per = (sums.get(name, sums["rows"]) for name in ("logged_per", "robust_per"))
-    deployed, value = quotient(sums["logged"], logged_per), quotient(sums["robust"], per)
+    errors = tally.errors.get(reward.name)
+    # Weights that add up to more than the share that the tutor plays would over-correct.
+    played = np.maximum(sums["rows"] - sums["exact"] - sums["unsupported"], 0.1 * rows)
+    scale = 1 if errors is None else played / np.maximum(sums["capped"] + sums["excess"], played)
+    total, per = (
+        sums[f"direct{part}"] + scale * sums[f"capped_residual{part}"]
+        if f"direct{part}" in sums
+        else sums["rows"]
+        for part in ("", "_per")
+    )
+    logged_per = sums.get("logged_per", sums["rows"])
+    deployed, value = quotient(sums["logged"], logged_per), quotient(total, per)
     lifts, deviation = value - deployed, 0.0
     share = allowed = np.zeros_like(weight)
     # The models are the whole topic's, so their error is taken over all its rows.
-    everyone, errors = tally.lifts[None, reward.name], tally.errors.get(reward.name)
+    everyone = tally.lifts[None, reward.name]
     rate = np.maximum(per[0] / rows, 1e-3)
     if reward.observe is not None:
-        count, total, squares = tally.moments[reward.name]
-        deviation = float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
+        count, summed, squares = tally.moments[reward.name]
+        deviation = float(np.sqrt(max(squares / count - (summed / count) ** 2, 0)))
     if errors is not None and reward.observe is None:
         share = np.ones_like(weight)
         allowed = _NORMAL_REACH * np.sqrt(np.mean(errors**2, axis=1)) / (everyone["rows"][0] * rate)
@@ -86,8 +96,14 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         learners = max(len(tally.learners[split].hashes), 2)
         reach = stdtrit(learners - 1, 0.975) * (learners / (learners - 1)) ** 0.5
         sampling = reach * np.ma.masked_invalid(lifts[1:]).std(axis=0).filled(np.nan) + 0 * low
-        half = _root_sum_of_squares(sampling, share * allowed)
         down, up = _out_of_order(sums, reward, float(deployed[0, 0]), deviation)
+        half = _root_sum_of_squares(sampling, share * allowed)
+        if reward.observe is not None:
+            modelled = sums["direct"][0] / np.maximum(per[0], 1e-9) - deployed[0]
+            noise = _share_picked_by_noise(modelled, allowed, sums["narrowness"] / rows)
+            # The halves then repeat each other's luck, and the model overrates its own picks.
+            half, curse = half * np.sqrt(1 + noise), share * noise * modelled
+            down, up = down + np.maximum(curse, 0), up - np.minimum(curse, 0)
         low, high = lift - half - down, lift + half + up
     effective = tally.weights[split, reward.name].effective()
     if horizon > 1:
@@ -110,6 +126,14 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         rate=np.broadcast_to(per[0] / rows, lift.shape),
         deployed_rate=float(logged_per[0, 0] / rows),
     )
+
+
+def _share_picked_by_noise(modelled: Floats, allowed: Floats, narrowness: Floats) -> Floats:
+    """How much of a narrow policy's modelled lift may be the model's own error, picked out.
+
+    The best of a few dozen items lies about two standard deviations out, as `allowed` does.
+    """
+    return _share_of(allowed**2, modelled**2) * (1 - 1 / np.maximum(narrowness, 1)) ** 2
 
 
 def _out_of_order(

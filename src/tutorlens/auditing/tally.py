@@ -162,7 +162,8 @@ def _lift_sums(
         observed, direct = taken(outcome.observed), taken(outcome.direct)
         residual = (observed - taken(outcome.fitted)).astype(direct.dtype)
         resampled[f"logged{suffix}"] = observed[None]
-        resampled[f"robust{suffix}"] = direct + capped * residual
+        resampled[f"direct{suffix}"] = direct
+        resampled[f"capped_residual{suffix}"] = capped * residual
         resampled[f"excess_residual{suffix}"] = excess * residual
         resampled[f"exact_residual{suffix}"] = exact_weight * residual
         plain[f"ahead_value{suffix}"] = plain["ahead"] * direct

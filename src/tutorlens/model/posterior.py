@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from tutorlens.model import equations as eq
 from tutorlens.model import likelihood
@@ -37,7 +37,9 @@ RECALL_SCALE = 2.0
 # For each trait, the spread among topics, concepts and items before the log has spoken.
 PRIOR_SPREADS = np.array([[0.7, 0.5, 0.8], [0.12] * 3, [0.3, 0.3, 0.5], [0.25, 0.2, 0.2]])
 # Wider ones would let all items' discrimination or pace drift against the scale that they share.
-_WIDEST_SPREADS = np.array([[np.inf], [0.3], [2.0], [0.6]])
+_WIDEST_SPREADS = (np.inf, 0.3, 2.0, 0.6)
+# A spread's logarithm has a standard normal prior about that of `PRIOR_SPREADS`.
+_LOG_RATIOS = np.linspace(-3, 1.5, 31)
 # With fewer answers, a node's own discrimination, guess or pace would not leave its group's.
 _FEWEST_FOR_OWN_TRAITS = 60
 _ROWS_OF_A_PART, _MOST_PARTS = 20_000, 4
@@ -226,7 +228,7 @@ class Posterior:
         return coupling
 
     def with_spreads_refitted(self, parameters: Parameters, curvature: Curvature) -> Parameters:
-        """Empirical Bayes, by MacKay's update, with each prior spread worth two nodes."""
+        """Empirical Bayes: each spread's posterior, taking the effects' errors to be Gaussian."""
         tree, variance = self.tree, 1 / self.effect_precision(parameters)
         # The data fix only each item's total ease, so share that out as the prior would.
         seen = 1e6 * self.free[tree.items, EASE]
@@ -238,15 +240,17 @@ class Posterior:
         shared[-2] += effects[0, EASE]
         effects[0] = 0
         information = self.effect_information(parameters, curvature) * self.free
-        determined = information * variance / (1 + information * variance)
-        levels = (tree.level == np.arange(1, 4)[:, None]).T
-        spreads = ((effects**2).T @ levels + 2 * PRIOR_SPREADS**2) / (determined.T @ levels + 2)
-        return replace(
-            parameters,
-            shared=shared,
-            effects=effects,
-            spreads=np.minimum(np.sqrt(spreads), _WIDEST_SPREADS),
-        )
+        spreads = PRIOR_SPREADS.copy()
+        for trait, level in np.ndindex(spreads.shape):
+            own = (tree.level == level + 1) & (information[:, trait] > 0)
+            noise = 1 / information[own, trait]
+            unshrunk = effects[own, trait] * (1 + noise / variance[own, trait])
+            tried = np.minimum(spreads[trait, level] * np.exp(_LOG_RATIOS), _WIDEST_SPREADS[trait])
+            total = tried[:, None] ** 2 + noise
+            fit = -(np.log(total) + unshrunk**2 / total).sum(axis=1) / 2 - _LOG_RATIOS**2 / 2
+            if own.any():
+                spreads[trait, level] = np.sqrt(softmax(fit) @ tried**2)
+        return replace(parameters, shared=shared, effects=effects, spreads=spreads)
 
     def effect_information(self, parameters: Parameters, curvature: Curvature) -> Floats:
         """(nodes, 4) what is left for each node once its children's effects have taken theirs."""

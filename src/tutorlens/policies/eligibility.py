@@ -35,7 +35,8 @@ class Eligibility:
     pretested: bool  # so having answered an item does not show that it was taught
     gates: Sequence[Gate]
     earliest: Floats
-    """How many items a learner always meets before this one, where nothing explains that."""
+    """(items, 2) how many items a learner has always met, and got right, before they meet this
+    one; 0 where something explains that."""
 
     def allows(self, learners: Learners, pool: Codes | None = None) -> Mask:
         """(learners, items), where each learner's candidates are all of the topic's items.
@@ -61,8 +62,9 @@ class Eligibility:
         """Whether each of (learners, any) items would come sooner than the log has ever had it."""
         if not self.earliest.any():
             return np.zeros(items.shape, bool)
-        met = learners.field(eq.ITEM, eq.SHOWN) > 0
-        return (met.sum(axis=1)[:, None] < self.earliest[items]) & ~np.take_along_axis(
+        met, right = (learners.field(eq.ITEM, name) > 0 for name in (eq.SHOWN, eq.RIGHT))
+        done = np.column_stack([met.sum(axis=1), right.sum(axis=1)])
+        return (done[:, None] < self.earliest[items]).any(axis=2) & ~np.take_along_axis(
             met, items, 1
         )
 
@@ -74,7 +76,7 @@ class Eligibility:
             "items_retired": int(np.isfinite(self.closes).sum()),
             "items_studied_first": int(self.studied_first.sum()),
             "prerequisites": [gate.facts() for gate in self.gates],
-            "items_in_unexplained_order": int(np.count_nonzero(self.earliest)),
+            "items_in_unexplained_order": int(self.earliest.any(axis=1).sum()),
         }
 
 

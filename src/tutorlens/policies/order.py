@@ -88,7 +88,7 @@ def find_order(
         if concept is not None:
             concepts.setdefault(concept, []).append(place)
     if not len(line):
-        return [], np.zeros(len(ease))
+        return [], np.zeros((len(ease), 2))
     if given is None:
         gates = list(_inferred_gates(line, concepts, ease))
     else:
@@ -158,15 +158,18 @@ def _inferred_gates(
 
 def _unexplained_order(line: Sequences, ease: Floats) -> Floats:
     items, new = len(ease), line.first_showing
-    item, met = line.item[new], line.earlier_sum(1.0 * new)[new]
-    firsts = pl.DataFrame({"item": item, "met": met}).group_by("item")
-    lowest = firsts.agg(pl.col("met").quantile(_STRAYS, "lower"), pl.len())
-    earliest, learners = np.zeros((2, items))
-    earliest[lowest["item"]], learners[lowest["item"]] = lowest["met"], lowest["len"]
-    by_chance = learners * np.searchsorted(np.sort(met), earliest) / len(met)
-    waits = by_chance > MISSED_CHANCES + 2 * _STRAYS * learners
+    item, learners = line.item[new], np.bincount(line.item[new], minlength=items)
+    both, waits = np.zeros((items, 2)), np.zeros(items, bool)
+    for column, counted in enumerate((new, _first_right(line))):
+        done = line.earlier_sum(1.0 * counted)[new]
+        firsts = pl.DataFrame({"item": item, "done": done}).group_by("item")
+        lowest = firsts.agg(pl.col("done").quantile(_STRAYS, "lower"))
+        both[lowest["item"], column] = lowest["done"]
+        by_chance = learners * np.searchsorted(np.sort(done), both[:, column]) / len(done)
+        waits |= by_chance > MISSED_CHANCES + 2 * _STRAYS * learners
     if not waits.any() or _is_a_deck(line):
-        return np.zeros(items)
+        return 0 * both
+    earliest = both[:, 0]
     # Matching difficulty to level would make items of like ease wait alike.
     order = np.flatnonzero(learners >= _FEWEST_ENTRANTS)
     order = order[np.argsort(ease[order])]
@@ -175,7 +178,7 @@ def _unexplained_order(line: Sequences, ease: Floats) -> Floats:
     for one in np.flatnonzero(waits & (high > low)):
         sooner[one] = earliest[one] - np.quantile(earliest[order[low[one] : high[one]]], 0.25)
     explained = sooner[waits].sum() < earliest[waits].sum() / 3
-    return np.zeros(items) if explained else earliest * waits
+    return both * (waits & ~explained)[:, None]
 
 
 def _is_a_deck(line: Sequences) -> bool:
@@ -191,8 +194,11 @@ def _is_a_deck(line: Sequences) -> bool:
     earlier, later = rows[:-1][goes_on], rows[1:][goes_on]
     steps = pl.DataFrame({"earlier": line.item[earlier], "later": line.item[later]})
     usual = steps.group_by("earlier", "later").len().group_by("earlier").max()["len"].sum()
-    got_right = line.take(line.correct == 1)
-    first_right = np.zeros(len(line))
-    first_right[np.flatnonzero(line.correct == 1)[got_right.first_attempt]] = 1
-    unlearned = (line.earlier_sum(1.0 * new) - line.earlier_sum(first_right))[later]
+    unlearned = line.earlier_sum(1.0 * new - _first_right(line))[later]
     return bool(usual >= _NEARLY_ALL * len(later) and (unlearned == 0).mean() < _NEARLY_ALL)
+
+
+def _first_right(line: Sequences) -> Mask:
+    first = line.correct == 1
+    first[first] = line.take(first).first_showing
+    return first

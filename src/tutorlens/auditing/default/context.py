@@ -113,7 +113,7 @@ class Context:
             shown = rows.earlier_sum(1.0 * rows.closes) + at_row + 0.2
             signal = _SKILL_SCALE * total / (count + _PRIOR_LEARNERS)
             columns.append((rows.earlier_sum(signal * rows.closes) + at_row * signal) / shown)
-        return replace(rows, covariates=np.array(columns, float).reshape(-1, len(rows)).T)
+        return replace(rows, covariates=np.array(columns, float).reshape(len(columns), len(rows)).T)
 
     def for_choices(self, log: AnswerLog, rows: Sequences) -> Floats:
         """The logged rating, signal, plain skill, calendar and arms, for rows with covariates."""

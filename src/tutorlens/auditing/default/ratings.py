@@ -1,14 +1,14 @@
 """Ratings as a tutor commonly keeps them: online, from first answers, with no regard for guessing.
 
 Its formats follow such a view, wander included, and not the truth. Each rating is made of earlier
-answers alone. How fast it moves is whichever of a few schedules best explains the logged formats.
+answers alone. How fast it moves is fitted to the logged formats.
 """
 
 from dataclasses import dataclass
-from itertools import product
 from math import exp
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from tutorlens.compiled import kernel
@@ -16,11 +16,11 @@ from tutorlens.log.answer_log import AnswerLog
 from tutorlens.model import equations as eq
 from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences, logged_numbers
 
-# The first step, and the answers after which it has halved.
-_SCHEDULES = tuple(product((0.25, 0.5, 1.0), (5.0, 15.0, 50.0)))
+# The search starts from this first step, and this many answers for it to halve.
+_USUAL_SCHEDULE, _MOST_TRIED = (0.5, 10.0), 30
 _MOST_PERIODS, _MOST_CELLS = 128, 4_000_000
-_TARGETS = np.linspace(0.3, 0.99, 24)
-_MOST_JUDGED = 20_000
+_TARGETS = np.linspace(0.3, 0.99, 47)
+_MOST_JUDGED = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,18 @@ class LiveRatings:
         first = first[np.argsort(clock[first], kind="stable")]
         period, visit = np.searchsorted(edges, clock[first], "right"), _visits(rows)[first]
         judged = rows.practice[first] & ~rows.probe[first] & (np.arange(len(first)) < _MOST_JUDGED)
-        fits: list[tuple[float, tuple[float, float], Floats]] = []
-        for schedule in _SCHEDULES:
-            ease, log_odds = np.zeros((periods, items)), np.empty(len(first))
-            _replay(visit, rows.item[first], rows.correct[first], period, *schedule, ease, log_odds)
-            misfit = _misfit(log_odds[judged], rows.lucky[first][judged], arm[first][judged])
-            fits = [min([*fits, (misfit, schedule, ease)], key=lambda fit: fit[0])]
-        return cls(fits[0][1], edges, fits[0][2])
+        answers = visit, rows.item[first], rows.correct[first], period
+        ease, log_odds = np.zeros((periods, items)), np.empty(len(first))
+
+        def misfit(log_schedule: Floats) -> float:
+            _replay(*answers, *np.exp(log_schedule), ease, log_odds)
+            return _misfit(log_odds[judged], rows.lucky[first][judged], arm[first][judged])
+
+        simplex = np.log(_USUAL_SCHEDULE) + np.array([[0, 0], [0.7, 0], [0, 1]])
+        options = {"maxfev": _MOST_TRIED, "initial_simplex": simplex}
+        best = minimize(misfit, simplex[0], method="Nelder-Mead", options=options).x
+        misfit(best)
+        return cls(tuple(np.exp(best)), edges, ease)
 
     def before(self, log: AnswerLog, rows: Sequences) -> Floats:
         """(rows, 2) each row's period, and the learner's rating in its topic."""
