@@ -91,7 +91,7 @@ CUT_WORLDS = {
 }
 
 
-def _skills(world, count, random):
+def draw_skills(world, count, random):
     draws = {
         "normal": lambda: random.standard_normal(count),
         "skewed": lambda: (2 - random.gamma(2, size=count)) / 2**0.5,
@@ -100,7 +100,7 @@ def _skills(world, count, random):
     return draws[world.skill]()
 
 
-def _gains(world, count, answers, skill, random):
+def draw_gains(world, count, answers, skill, random):
     """What practice has added to each learner's skill before each answer."""
     position = np.arange(answers)
     if world.learning == "steady":
@@ -124,13 +124,13 @@ def simulate(world, *, item_seed, learner_seed, count, answers, logged=False):
     log_time = np.log(9) + 0.15 * difficulty + random.normal(0, 0.3, world.items)
 
     random = np.random.default_rng([learner_seed, 2])
-    standing = _skills(world, count, random)
+    standing = draw_skills(world, count, random)
     skill = world.mean + world.spread * standing
     link = world.speed_with_skill
     speed = 0.35 * (link * standing + (1 - link**2) ** 0.5 * random.standard_normal(count))
     rushes = random.random(count) < world.rushers
     skill, speed = np.where(rushes, -4, skill), np.where(rushes, 1.5, speed)
-    gains = _gains(world, count, answers, skill, random)
+    gains = draw_gains(world, count, answers, skill, random)
     own_ease = random.normal(0, world.quirk, (count, world.items)) - difficulty
     guess = 1 / world.options if world.options else 0
     shuffled = np.argsort(random.random((count, world.items)), axis=1)

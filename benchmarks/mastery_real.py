@@ -1,15 +1,18 @@
-"""The default rule against streaks and a tuned sequential test, on two public logs.
+"""Mastery rules on public logs: questions saved in tests, and a real exam cut by a streak.
 
-python -m benchmarks.mastery_real --data FOLDER [--quick]
+python -m benchmarks.mastery_real --data FOLDER [--repeats N] [--logs N] [--only saved|cut]
 
 FOLDER holds licensure-exam.csv.gz (Cizek and Wollack 2016, from the R package LNIRT) and
 statistics-cloze.csv.gz (Pavlik and Eglington, from the R package LKT).
 """
 
 import argparse
-import json
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
+from benchmarks.mastery_errors import CAP, HEADER, judged, row, summary
 from tutorlens import mastery, read_log
 
 CASES = {
@@ -18,9 +21,11 @@ CASES = {
     "Cloze, accuracy": ("statistics-cloze.csv.gz", None),
     "Cloze, score in 20 s": ("statistics-cloze.csv.gz", 20),
 }
+EXAM_STANDARD = 0.73
+"""The median candidate's accuracy."""
 
 
-def row(name, result):
+def saved_row(name, result):
     rules = {one["rule"]: one for one in result["summary"]}
     streak, standard = result["best_streak"], result["standard"]
     ours, sprt = (rules[rule]["questions_at_streak_error"] for rule in ("default", "sprt"))
@@ -28,38 +33,59 @@ def row(name, result):
         f"{one:.1f}" if one else "never" for one in (streak["questions"], sprt, ours)
     )
     ratio = f"{ours / streak['questions']:.2f}" if ours else "none"
-    errors = [rules[rule]["error_at_3_to_15_questions"] for rule in ("default", "sprt")]
     return (
         f"| {name} ({standard['accuracy'] or standard['score']:.2f}) | {streak['error']:.3f} "
-        f"| {lengths} | {ratio} | {errors[0] - errors[1]:+.3f} |"
+        f"| {lengths} | {ratio} |"
     )
+
+
+def cut_trial(exam, seed, shuffled):
+    """Fit to half of the candidates, cut by three in a row, and judge the rest by all answers."""
+    rng = np.random.default_rng(seed)
+    if shuffled:
+        exam = exam.with_columns(turn=rng.random(exam.height)).sort("learner", "turn").drop("turn")
+    half = pl.Series(rng.random(exam["learner"].max() + 1) < 0.5).gather(exam["learner"])
+    third = pl.col("correct").cast(int).rolling_sum(3).fill_null(0).eq(3)
+    cut = exam.filter(half).filter((third.cum_sum() - third).over("learner") == 0)
+    fitted = mastery.fit(cut, accuracy=EXAM_STANDARD, practice=False, seed=seed)
+    level = exam.group_by("learner").agg(pl.mean("correct")).sort("learner")["correct"].to_numpy()
+    gap = np.tile(level[:, None] - EXAM_STANDARD, CAP)
+    return judged(fitted.rule, exam.filter(~half), gap) | {"stated": fitted.to_dict()["topics"][0]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true", help="one split into folds, not four")
-    parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--repeats", type=int, default=4, help="splits into folds")
+    parser.add_argument("--logs", type=int, default=10, help="halves of the exam to cut")
+    parser.add_argument("--first-seed", type=int, default=101)
+    parser.add_argument("--only", choices=("saved", "cut"))
     options = parser.parse_args()
-    options.results.mkdir(exist_ok=True)
-    repeats = 1 if options.quick else 4
-
-    print(
-        "| Log, mastery of (standard) | Best streak's error "
-        "| Questions at that error: streak / sequential test / default "
-        "| Default over streak (target 0.4) "
-        "| Error less the sequential test's, lengths 3 to 15 (target -0.02) |\n"
-        "|---|--:|--:|--:|--:|"
-    )
-    for number, (name, (file, time_limit)) in enumerate(CASES.items(), start=1):
-        saved = options.results / f"mastery_real_{number}_x{repeats}.json"
-        if not saved.exists():
-            log = read_log(options.data / file)
+    if options.only != "cut":
+        print(
+            "| Log, mastery of (standard) | Best streak's error "
+            "| Questions at that error: streak / sequential test / weighted evidence "
+            "| Over the streak's (target 0.4) |\n|---|--:|--:|--:|"
+        )
+        for name, (file, limit) in CASES.items():
             result = mastery.compare(
-                log, time_limit=time_limit, median=True, labels="later", repeats=repeats
+                options.data / file,
+                time_limit=limit,
+                median=True,
+                labels="later",
+                practice=False,
+                repeats=options.repeats,
             )
-            saved.write_text(result.to_json())
-        print(row(name, json.loads(saved.read_text())), flush=True)
+            print(saved_row(name, result.to_dict()), flush=True)
+    if options.only != "saved":
+        answers = read_log(options.data / "licensure-exam.csv.gz").answers
+        learner = pl.col("learner").to_physical().cast(int)
+        exam = answers.select(learner, pl.col("item").cast(str), "correct", "response_time")
+        print(HEADER)
+        for name, shuffled in (("as sat", False), ("in random orders", True)):
+            seeds = range(options.first_seed, options.first_seed + options.logs)
+            trials = [cut_trial(exam, seed, shuffled) for seed in seeds]
+            print(row(f"Licensure, {name}", trials), summary(trials, 0.05), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

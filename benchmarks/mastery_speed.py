@@ -1,6 +1,6 @@
 """How fast a mastery rule decides: one step, a whole log, a cold start and the service.
 
-python -m benchmarks.mastery_speed [--pybkt PYTHON]
+python -m benchmarks.mastery_speed [--pybkt PYTHON] [--no-service]
 
 pyBKT needs older libraries, so PYTHON is the interpreter of an environment of its own:
 python -m venv bkt && bkt/bin/pip install pyBKT 'scikit-learn<1.8' 'numpy<2.3' 'pandas<3'
@@ -145,7 +145,7 @@ def service_rows(path, steps):
             )
 
 
-def rows(folder, pybkt):
+def rows(folder, pybkt, service):
     log, _ = simulate(World(), item_seed=0, learner_seed=0, count=1000, answers=40)
     started = time.process_time()
     rule = mastery.fit(log).rule
@@ -171,16 +171,17 @@ def rows(folder, pybkt):
     seconds = quickest(lambda: subprocess.check_output(command), time.perf_counter)
     figure = f"{seconds:.2f} s; fitting libraries imported: {', '.join(heavy) or 'none'}"
     yield "Start Python, load a rule and decide", figure, "0.3 s, none"
-    yield from service_rows(path, steps)
+    yield from service_rows(path, steps) if service else ()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pybkt", metavar="PYTHON")
+    parser.add_argument("--no-service", action="store_true")
     options = parser.parse_args()
     print("| | Measured | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for row in rows(Path(folder), options.pybkt):
+        for row in rows(Path(folder), options.pybkt, not options.no_service):
             print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -24,6 +24,7 @@ class AnswerTimes:
     """A log time is the item's usual one, the run's slowness, some trends, and noise."""
 
     usual: Floats  # for each of the catalogue's items
+    loading: Floats  # how much more than usual each one's time depends on skill
     trends: Floats  # of `_terms`
     noise: Floats  # quantiles, since times are not always log-normal
     missing: float
@@ -51,9 +52,13 @@ class AnswerTimes:
         terms, gaps = within[:, :-1], within[:, -1]
         trends = np.linalg.solve(terms.T @ terms + _RIDGE / 10 * np.eye(4), terms.T @ gaps)
         left = (gaps - terms @ trends) * np.sqrt(counts / np.maximum(counts - 1, 1))[run]
-        left = left[(counts[run] > 1) & (runs.correct[known] == 1)]
+        right = (counts[run] > 1) & (runs.correct[known] == 1)
+        left = left[right]
         if len(left) < _FEWEST_TIMES:
             return None
+        believed = (skill @ grid)[run[right]]
+        common, loading = slopes_by_item(runs.item[known][right], believed, left, len(usual))
+        usual = usual - (loading - common) * believed.mean()
         observed = means[:, -1] - means[:, :-1] @ trends
         precision = counts / (left.var() + 1e-4)
 
@@ -70,7 +75,9 @@ class AnswerTimes:
         variance = max(total - explained, total / 5, 1e-3)
         noise = np.quantile(left, (np.arange(_NOISES) + 0.5) / _NOISES)
         missing = 1 - timed.sum() / runs.answered.sum()
-        return cls(usual, trends, noise, missing, observed, precision, link, variance)
+        return cls(
+            usual, loading - common, trends, noise, missing, observed, precision, link, variance
+        )
 
     @classmethod
     def of_model(cls, model: BatchModel, runs: int) -> Self:
@@ -78,7 +85,9 @@ class AnswerTimes:
         variance = model.weights[eq.TIME_VARIANCE]
         noise, none = variance**0.5 * ndtri((np.arange(_NOISES) + 0.5) / _NOISES), np.zeros(runs)
         usual = model.item_traits[:, eq.LOG_SECONDS]
-        return cls(usual, np.zeros(4), noise, 0.0, none, none, np.zeros(3), variance / 2 + 1e-3)
+        return cls(
+            usual, 0 * usual, np.zeros(4), noise, 0.0, none, none, np.zeros(3), variance / 2 + 1e-3
+        )
 
     def likelihoods(self, grid: Floats) -> Floats:
         """(runs, points) of each run's slowness, with tails wide enough for the odd rusher."""
@@ -96,6 +105,7 @@ class AnswerTimes:
         own = np.repeat(own + rng.standard_normal(len(own)) / precision**0.5, np.diff(runs.starts))
         terms = _terms(runs, lags_of(runs))
         drawn = self.usual[runs.item] + own + terms @ self.trends + rng.choice(self.noise, len(own))
+        drawn += self.loading[runs.item] * skill
         drawn[rng.random(len(own)) < self.missing] = np.nan
         return drawn, own + terms[:, 2:] @ self.trends[2:]
 
@@ -105,6 +115,17 @@ class AnswerTimes:
         seconds = np.exp(grid[:, None, None] + self.usual[items, None] + self.noise[2::5])
         scores = (1 - seconds / time_limit).clip(0).mean(axis=2)
         return np.interp(slowness, grid, scores @ shares / shares.sum())
+
+
+def slopes_by_item(item: Codes, across: Floats, up: Floats, items: int) -> tuple[float, Floats]:
+    """The common slope within items, and each one's own, shrunk to it by empirical Bayes."""
+    counts = np.maximum(np.bincount(item, minlength=items), 1)
+    across, up = (one - (np.bincount(item, one, items) / counts)[item] for one in (across, up))
+    squares, products = (np.bincount(item, across * one, items) for one in (across, up))
+    common = products.sum() / (squares.sum() + 1e-9)
+    noise, beyond = np.var(up - common * across) + 1e-9, products - common * squares
+    spread = max((beyond**2 - noise * squares).sum() / ((squares**2).sum() + 1e-9), 0)
+    return float(common), common + beyond * spread / (noise + spread * squares)
 
 
 def _terms(runs: Sequences, lags: Places) -> Floats:

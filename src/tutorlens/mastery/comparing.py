@@ -155,9 +155,9 @@ def compare(
     )
     seen, for_fit = labelled.seen, standard
     if median:
-        standard, for_fit = (
-            _at_median(standard, one) for one in (labelled.label, labelled.overall)
-        )
+        standard = _at_median(standard, labelled.label, 12)
+        # As a command will spell it.
+        for_fit = _at_median(standard, labelled.overall, 3)
     contest = Contest(labelled, standard)
     sizes = dict(zip(("below", "above"), (int(one.sum()) for one in contest.sides), strict=True))
     for side in (side for side, size in sizes.items() if not size):
@@ -170,8 +170,8 @@ def compare(
     progress("Comparing mastery rules", 0)
     hashes = log.learner_hashes(seed)
     blind = fit_forms(sequences.take(np.sort(seen.place)), hashes, seed=seed, corrected=False)
-    by_run = hashes[log.codes("learner")[seen.place[seen.starts[:-1]]]]
-    tried, tuned = contest.run(blind.forms[0], by_run, repeats, seed)
+    learner = log.codes("learner")[seen.place[seen.starts[:-1]]]
+    tried, tuned = contest.run(blind.forms[0], hashes[learner], repeats, seed)
     streak = min((row for row in tried if row["rule"] == "streak"), key=lambda row: row["error"])
 
     study = Study.of(log, for_fit, asked.max_questions, model, seed, progress)
@@ -217,7 +217,7 @@ def compare(
             "repeats": repeats,
             "seed": seed,
             "topics": [name for name, _ in each_topic(seen)],
-            "learners": len(by_run),
+            "learners": len(learner),
             **sizes,
         },
         summary=tuple(summarise(name, tuned[name], streak["error"]) for name in RULES),
@@ -234,10 +234,10 @@ def compare(
     )
 
 
-def _at_median(standard: Standard, levels: Floats) -> Standard:
+def _at_median(standard: Standard, levels: Floats, digits: int) -> Standard:
     """Kept far enough from 0 and 1 for a learner to lie beyond the margin on either side."""
     edge = min(standard.margin + 0.01, 0.5)
-    middle = round(float(np.median(levels).clip(edge, 1 - edge)), 3)
+    middle = float(np.median(levels).clip(edge, 1 - edge).round(digits))
     return standard.model_copy(update={"score" if standard.time_limit else "accuracy": middle})
 
 

@@ -57,7 +57,7 @@ def absorb(
 
     `correct` is NaN for a study card, and `seconds` and `lucky` are NaN where unknown.
     """
-    log_odds, discrimination, guess, usual_lucky, typical, _ = item
+    log_odds, discrimination, guess, usual_lucky, typical, speed_weight, _ = item
     echo_rows, studied_first, overlap, concept_overlap = reading[:4]
     repeat_gain, repeat_saving, time_spread, time_limit = reading[4:]
     if now and sums[SHOWN_AT] and now - sums[SHOWN_AT] > BREAK_SECONDS:
@@ -96,7 +96,7 @@ def absorb(
     sums[EVER] += accuracy
     sums[LATELY] = 0.9 * sums[LATELY] + accuracy
     sums[JUST_NOW] = 0.7 * sums[JUST_NOW] + accuracy
-    sums[SPEED] = 0.97 * sums[SPEED] + correct * earned - expected * USUAL_CREDIT
+    sums[SPEED] = 0.97 * sums[SPEED] + speed_weight * (correct * earned - expected * USUAL_CREDIT)
     sums[RUST] *= 0.85
     sums[HEAD_START] *= 0.9
     sums[COUNTED] += 1

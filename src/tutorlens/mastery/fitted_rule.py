@@ -119,6 +119,7 @@ class Item(NamedTuple):
     lucky: Chance
     """One over the usual number of options."""
     typical_seconds: Annotated[float, Field(gt=0)]
+    speed_weight: Weight
     concept: Annotated[int, Field(ge=0)]
     """Its number in the topic, or 0 for none."""
 

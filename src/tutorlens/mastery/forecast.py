@@ -87,7 +87,7 @@ class Judge:
         return passed & below, passed if self.practice else below, above & ~passed, above
 
     def figures(self, questions: Codes, passed: Mask) -> Floats:
-        """For each setting: the mean questions, both error rates, and their standard errors."""
+        """For each setting: the mean questions, both error rates, and the real learners in each."""
         counts = [one.sum(axis=1, dtype=np.int32) for one in self._errors(questions, passed)]
         wrong, among = np.array(counts[::2]), np.array(counts[1::2])
         real = among * (self.learners * self.worth / passed.shape[1])
@@ -152,10 +152,10 @@ def loss_for(asked: Asked) -> Any:
         if asked.questions is not None:
             longer = np.maximum(questions / asked.questions - 1, 0)
             return errors[:, 0] + 0.3 * holds + (longer > 0) * 100 * (1 + longer) + 1e-5 * questions
-        overshoot = np.hypot(2 * passes, holds)
-        # A rule that cannot meet the rates should still stop for the plainest learners.
-        return np.where(
-            overshoot > 0, 1000 + np.log1p(overshoot) + 0.06 * np.log(questions), questions
-        )
+        beyond = np.hypot(*(np.maximum(errors / rates - 1, 0) * [2, 1]).T)
+        # A rule that misses its aim, or even the rates, should still stop for plain cases.
+        near = 1000 + np.log1p(np.hypot(2 * passes, holds)) + 0.5 * np.log(questions)
+        far = 2000 + np.log1p(beyond) + 0.06 * np.log(questions)
+        return np.select([beyond > 0, passes + holds > 0], [far, near], questions)
 
     return loss

@@ -29,7 +29,9 @@ _BELOW, _ABOVE = 4, 10
 _PHASE_STARTS, _LONG_BREAK = (4, 10, 20), 3 * 86_400.0
 _PHASES = len(_PHASE_STARTS) + 3
 # Their log-odds before the log has spoken: rare within a sitting, and common across a break.
-_USUAL_JUMPS = np.array([[0, -5, -5, -8, -7, -7]] * 4 + [[0, -1.5, -1.5, -3.5, -3.5, -6]] * 2)
+_USUAL_JUMPS = np.array(
+    [[0, -5.5, -5.5, -8.5, -8, -8.5]] * 4 + [[0, -1.5, -1.5, -3.5, -3.5, -6]] * 2
+)
 _JUMP_SD, _PHASE_SD, _SHAPE_SD, _SHAPE_WIDTH = 1.5, 0.8, 1.2, 1.1
 _TOPIC_SHARE = 0.6
 """How far a topic may differ from the whole log, as a share of those deviations."""

@@ -42,6 +42,9 @@ _WHOLE_POOL, _PANEL = 64, 24
 _FRESH_SECONDS = 120.0
 """An item's own traces are read this much later, since the briefest can stand in for an echo."""
 _FEWEST_OF_A_POOL = 30
+_UNSEEN_GROWTH = 0.012
+"""The doubt, in log-odds a question, over how learners grow once their run has ended. Those who
+stay in a cut log are the slow ones. It is about a quarter of a usual rate of learning."""
 # Real answers show what the model misses, but a rule would overfit those of a few learners.
 _MOST_REAL, _REAL_FROM = 0.6, 1500
 
@@ -82,7 +85,8 @@ def simulate(
         likelihoods = likelihoods.copy()
         likelihoods[real.starts[:-1]] *= times.likelihoods(population.grid)
     worlds, count = population.plausible(WORLDS, rng), len(real.starts) - 1
-    shifts = rng.permutation(level_sd * 1.07 * ndtri((np.arange(WORLDS) + 0.5) / WORLDS))
+    normals = ndtri((np.arange(WORLDS) + 0.5) / WORLDS)
+    shifts, growths = (rng.permutation(normals / normals.std()) for _ in range(2))
     parts = []
     for members, pool in _pools(real, items):
         each = max(learners * len(members) // count // WORLDS, 2)
@@ -90,11 +94,14 @@ def simulate(
         like, world = rng.permutation(like), np.repeat(np.arange(WORLDS), each)
         runs, source = _schedule(real, members, like, pool, cap, rng)
         phases, skill = phases_of(runs), np.empty(len(runs))
+        unseen = np.cumsum(runs.answered & (source < 0))
+        unseen -= unseen[runs.learner_start]
         for place, one in enumerate(worlds):
             starts = runs.starts[place * each : (place + 1) * each + 1]
             span = slice(starts[0], starts[-1])
             own = starts - starts[0], phases[span], source[span]
             skill[span] = one.paths(responses, likelihoods, *own, rng)
+            skill[span] += growths[place] * _UNSEEN_GROWTH * unseen[span]
         keeps = rng.random(len(like)) < min(count / _REAL_FROM, _MOST_REAL)
         kept = np.repeat(keeps, np.diff(runs.starts)) & (source >= 0)
         panel = _panel(model, pool)
@@ -106,7 +113,7 @@ def simulate(
         )
         doubt = level * (1 - level)
         level += doubt * ((whole.mean() - part.mean()) / (part.mean() * (1 - part.mean()) + 1e-3))
-        level += doubt * shifts[world, None]
+        level += doubt * level_sd * shifts[world, None]
         if times is not None:
             drawn, slowness = times.draw(runs, like, skill, rng)
             runs = replace(runs, log_seconds=np.where(kept, real.log_seconds[source], drawn))

@@ -1,6 +1,6 @@
 """From learners whose level is known to a rule: evidence weights, and then where to stop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from tutorlens.compiled import kernel
 from tutorlens.mastery import evidence as ev
+from tutorlens.mastery.answer_times import slopes_by_item
 from tutorlens.mastery.fitted_rule import NEVER, Item, Question, Reading, Topic, log_odds_of
 from tutorlens.mastery.population import Responses, flattening, knowing_skill
 from tutorlens.mastery.rule import CONTINUE
@@ -53,9 +54,10 @@ def blank_topic(responses: Responses, items: Codes, standard: Standard, cap: int
             eq.sigmoid(traits[:, eq.GUESS]).clip(0, 0.99),
             traits[:, eq.LUCKY],
             np.exp(traits[:, eq.LOG_SECONDS] + middle).clip(0.01, 1e6),
+            np.ones(len(items)),
         ]
     ).round(3)
-    usual = np.median(table, axis=0) * [1, _UNKNOWN_WEIGHT, 1, 1, 1]
+    usual = np.median(table, axis=0) * [1, _UNKNOWN_WEIGHT, 1, 1, 1, 1]
 
     by_lag = np.bincount(lags[asked], responses.echo[asked]) / (np.bincount(lags[asked]) + 10)
     echo_rows = np.flatnonzero(by_lag[: _LONGEST_ECHO + 1] > _PLAIN_ECHO).max(initial=_ECHO_ROWS)
@@ -73,8 +75,7 @@ def blank_topic(responses: Responses, items: Codes, standard: Standard, cap: int
         repeat_saving=round(middle - _median(slower[again]), 3) if again.sum() > 100 else 0.0,
         time_spread=round(float(np.clip(spread, 0.05, 5)), 3),
     )
-    topic = list(runs.catalogue.topics)[model.paths[items[0], eq.TOPIC] - 1]
-    names, first = runs.catalogue.topics[topic].items, runs.catalogue.spans[topic].start
+    described = zip(_names(runs, items), table.tolist(), concepts[:-1].tolist(), strict=True)
     return Topic.model_construct(
         learners=0,
         prior=0.5,
@@ -84,10 +85,7 @@ def blank_topic(responses: Responses, items: Codes, standard: Standard, cap: int
         last_pass_at=0.0,
         questions=(Question._make([*[0.0] * 6, NEVER, -NEVER]),) * cap,
         unknown_item=Item._make([*usual.round(3).tolist(), 0]),
-        items={
-            names[item - first]: Item._make([*own, concept])
-            for item, own, concept in zip(items, table.tolist(), concepts.tolist(), strict=False)
-        },
+        items={name: Item._make([*own, concept]) for name, own, concept in described},
     )
 
 
@@ -101,15 +99,18 @@ def decide(topic: Topic, standard: Standard, runs: Sequences) -> Outcomes:
     return outcomes
 
 
+def _names(runs: Sequences, items: Floats) -> Iterator[str]:
+    topics, spans = list(runs.catalogue.topics.items()), runs.catalogue.spans
+    for item, node in zip(items.tolist(), runs.paths[items, eq.TOPIC].tolist(), strict=True):
+        topic, own = topics[node - 1]
+        yield own.items[item - spans[topic].start]
+
+
 def _read(topic: Topic, standard: Standard, runs: Sequences, sums: Floats, to: Outcomes) -> None:
-    catalogue = runs.catalogue
     used = np.flatnonzero(np.bincount(runs.item))
-    topics, spans = list(catalogue.topics.items()), catalogue.spans
-    names = (
-        topics[node - 1][1].items[item - spans[topics[node - 1][0]].start]
-        for item, node in zip(used.tolist(), runs.paths[used, eq.TOPIC].tolist(), strict=True)
+    items = np.array(
+        [topic.items.get(one, topic.unknown_item) for one in _names(runs, used)], float
     )
-    items = np.array([topic.items.get(name, topic.unknown_item) for name in names], float)
     places = np.zeros(used[-1] + 1, np.int32)
     places[used] = np.arange(len(used))
     # A concept's record comes after the items', and that of no concept is the last.
@@ -132,9 +133,9 @@ def _step_all(starts: Places, rows: Any, rule: Any, scratch: Any, kept: Floats, 
         decision, log_odds, end = CONTINUE, table[0, 0], starts[run]
         while decision == CONTINUE and end < starts[run + 1] and sums[ev.QUESTIONS] < limits[0]:
             one, row, end = items[item[end]], end, end + 1
-            traits = one[0], one[1], one[2], one[3], one[4], one[5]
+            traits = one[0], one[1], one[2], one[3], one[4], one[5], one[6]
             records[-1, ev.TRIES] = 0
-            met, concept = records[item[row]], records[int(one[5])]
+            met, concept = records[item[row]], records[int(one[6])]
             answer = correct[row], seconds[row], lucky[row], time[row]
             counted = ev.absorb(sums, met, concept, traits, reading, *answer)
             if counted != ev.STUDIED and len(kept):
@@ -148,7 +149,7 @@ def _step_all(starts: Places, rows: Any, rule: Any, scratch: Any, kept: Floats, 
             sums[field] = 0
         for row in range(starts[run], end):
             for field in range(ev.RECORD):
-                records[item[row], field] = records[int(items[item[row], 5]), field] = 0
+                records[item[row], field] = records[int(items[item[row], 6]), field] = 0
 
 
 def sums_of(topic: Topic, standard: Standard, runs: Sequences) -> Floats:
@@ -160,14 +161,24 @@ def sums_of(topic: Topic, standard: Standard, runs: Sequences) -> Floats:
 
 
 def facing_speed(topic: Topic, runs: Sequences, traits: Floats, level: Floats) -> Topic:
-    """With credit for slowness in place of speed, if the stronger learners are the slower."""
-    slower = runs.log_seconds - traits[runs.item, eq.LOG_SECONDS]
+    """With each item's speed weighed by what it says of `level`, and credit for slowness in its
+    place if the stronger learners are the slower."""
+    slower = (runs.log_seconds - traits[runs.item, eq.LOG_SECONDS]).clip(-2, 2)
     known = (runs.correct == 1) & np.isfinite(slower)
-    levels = np.repeat(level, np.diff(runs.starts))[known]
-    if len(levels) < 2 or np.cov(slower[known].clip(-3, 3), levels)[0, 1] <= 0:
+    if known.sum() < 2:
         return topic
-    reading = topic.reading.model_copy(update={"time_spread": -topic.reading.time_spread})
-    return topic.model_copy(update={"reading": reading})
+    levels = np.repeat(level, np.diff(runs.starts))[known]
+    common, slopes = slopes_by_item(runs.item[known], slower[known], levels, len(traits))
+    sign, used = -1 if common > 0 else 1, np.unique(runs.item[known])
+    weights = np.maximum(-sign * slopes[used], 0)
+    weights = (weights / (np.sqrt(np.mean(weights**2)) + 1e-9)).round(3).tolist()
+    items = topic.items | {
+        name: topic.items[name]._replace(speed_weight=weight)
+        for name, weight in zip(_names(runs, used), weights, strict=True)
+        if name in topic.items
+    }
+    reading = topic.reading.model_copy(update={"time_spread": sign * topic.reading.time_spread})
+    return topic.model_copy(update={"reading": reading, "items": items})
 
 
 def with_weights(topic: Topic, sums: Floats, mastered: Mask) -> Topic:

@@ -37,7 +37,7 @@ from tutorlens.workers.threads import local_workers
 
 Found = TypeVar("Found")
 
-_MOST_RUNS, _LONGEST_RUN = 4000, 60
+_MOST_RUNS, _LONGEST_RUN, _MOST_ROWS = 4000, 60, 200_000
 _SIMULATED_IN_ALL, _FEWEST_SIMULATED, _MOST_SIMULATED = 100_000, 800, 12_000
 _DRAWS, _REACH = 16, 2.13
 """Draws of the model for the range of its learning, and Student's t for that many."""
@@ -99,9 +99,10 @@ class Study:
             return some.take(kept & (some.position < max(cap, _LONGEST_RUN)))
 
         whole = sample(runs)
+        long = sampled_runs(runs, hashes, max(_MOST_ROWS * len(runs.starts) // len(runs), 30))
         # Only where memory adds to the log-odds of knowing can a curve of learning pass for ease.
         additive = [one for one in forms if not one.weights[eq.RECALL]] or forms
-        pooled = _pooled(additive[0] if _fixed_order(whole) else forms[0], whole)
+        pooled = _pooled(additive[0] if _fixed_order(whole) else forms[0], whole, long)
         return cls(
             log,
             standard,
@@ -175,7 +176,9 @@ class Study:
         share = self.learners[name] / sum(self.learners.values())
         items, traits = self.items[name], self.model.item_traits
         # In one order, early items are a small sample of the pool, and their ease passes for skill.
-        doubt = 0.5 * traits[items, eq.EASE].std() * max(2 / cap - 1 / len(items), 0.5 / cap) ** 0.5
+        # That counts in full where a cut hides the later items too.
+        doubt = traits[items, eq.EASE].std() * max(2 / cap - 1 / len(items), 0.5 / cap) ** 0.5
+        doubt *= 1.0 if self.cut else 0.5
         times = AnswerTimes.of(runs, traits, prior.grid, skill)
         if times is None and self.standard.time_limit is not None:
             times = AnswerTimes.of_model(self.model, len(skill))
@@ -213,19 +216,23 @@ class Study:
         return float(np.minimum(seconds, PAUSE_SECONDS).mean()) if len(seconds) else None
 
 
-def _pooled(model: BatchModel, runs: Sequences) -> tuple[Population, Population, Responses]:
-    """Learning across a topic is the model's smooth curve, or else the population's jumps alone."""
+def _pooled(
+    model: BatchModel, runs: Sequences, long: Sequences
+) -> tuple[Population, Population, Responses]:
+    """Learning across a topic is the model's smooth curve, or else the population's jumps alone.
+
+    `long` has whole runs, and so the items that come only late.
+    """
 
     def fitted(responses: Responses) -> tuple[Population, Population, Responses]:
         prior = Population.prior(responses)
         return prior, prior.fitted(responses, responses.likelihoods(prior.grid)), responses
 
-    as_fitted = Responses.of(model, runs)
     if _fixed_order(runs):
-        model = _without_curve(as_fitted, runs.paths[:, eq.ITEM])
-        return fitted(Responses.of(_without_rise(model, runs), runs))
-    smooth = fitted(as_fitted)
-    sudden = fitted(Responses.of(_without_curve(as_fitted, runs.paths[:, eq.TOPIC]), runs))
+        model = _without_curve(Responses.of(model, long), runs.paths[:, eq.ITEM])
+        return fitted(Responses.of(_without_rise(model, long), runs))
+    smooth = fitted(Responses.of(model, runs))
+    sudden = fitted(Responses.of(_without_curve(smooth[2], runs.paths[:, eq.TOPIC]), runs))
     return sudden if sudden[1].log_evidence > smooth[1].log_evidence + _CLEARLY_BETTER else smooth
 
 
