@@ -97,11 +97,10 @@ def _of_mastery(log: AnswerLog, described: Description) -> Iterator[Question]:
     fit = f"tutorlens mastery fit {log.origin.pasteable()}"
 
     def workable(name: str, usual: float, own: pl.Expr, **more: float) -> tuple[float, str | None]:
-        """The usual standard or, where learners are all on one side of it, their own level."""
-        if obstacle_to(**{name: usual}, **more) is None:
-            return usual, None
+        """The usual standard or, where learners are far to one side of it, their own level."""
         mean = log.answers.select(own.filter(pl.col("role") == "practice").mean()).item()
-        level = usual if mean is None else min(max(round(mean, 2), 0.1), 0.9)
+        far = mean is not None and not usual - 0.3 <= mean <= usual + 0.15
+        level = min(max(round(mean, 2), 0.1), 0.9) if far else usual
         return level, obstacle_to(**{name: level}, **more)
 
     level, obstacle = workable("accuracy", USUAL_ACCURACY, pl.col("correct"))

@@ -93,6 +93,11 @@ def test_rates_out_of_reach_are_stated_in_the_output_and_the_file(make_log, tmp_
     assert "does NOT meet" in repr(result) and "ignores speed" in repr(result)
 
 
+def test_a_standard_that_nobody_reaches_is_not_called_met(make_log):
+    result = mastery.fit(make_log(learners=60, answers=15), score=0.9, time_limit=2)
+    assert not result.rule.expected.met and "Few learners reach" in repr(result)
+
+
 def test_the_log_decides_the_purpose(make_log):
     logs = make_log(), make_log(learning="steady", mean=0.8), make_log(cut_at_streak=5)
     steady, learning, cut = (mastery.fit(one).to_dict() for one in logs)

@@ -48,6 +48,50 @@ def test_format_1_keeps_its_meaning():
     assert rule.step(rule.read_state(stored), "a", False, options=4).decision == "not_yet"
 
 
+def test_format_2_and_its_states_keep_their_meaning():
+    """Worked out from the formulas in docs/mastery-rules.md."""
+    rule = mastery.load_rule(STORED / "default-format-2.json")
+    # Item a: P = 0.5. At its typical time the credit is 1/3.
+    first, speed = 2 * 0.5, 1 / 3 - 0.5 * 0.36
+    state = rule.read_state((STORED / "default-format-2.state").read_text())
+    assert state == rule.step(rule.start(), "a", True, 10, time=1000)
+    assert state.probability == pytest.approx(sigmoid(-0.5 + first + 2 * speed))
+    # Two hours later, item b of the same concept, wrong: P = 0.4 + 0.6 * 0.5, and w = 1 / 1.5.
+    second, speed, rust = -0.5 / 1.5, 0.97 * speed - 0.5 * 0.7 * 0.36, -0.85 * math.log(3)
+    accuracy = 0.5 * first + 0.3 * 0.9 * 0.7 * first + 0.2 * 0.7 * 0.3 * first + second
+    state = rule.step(state, "b", False, 3, time=8200)
+    assert state.probability == pytest.approx(sigmoid(-0.2 + accuracy + speed + 0.4 * rust))
+    ends = [rule.step_through(state, [(one, right, 6, None) for one in "caba"]) for right in (1, 0)]
+    assert [(one.decision, one.questions) for one in ends] == [("mastered", 3), ("not_yet", 4)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ("[0, 2, 0,", "[0, -2, 0,", "items.a.1"),
+        ("[-0.5, 1, 0, 0, 2, 0,", "[-0.5, 1, 0, 0,", "questions.0"),
+        ('"time_spread": 0.5', '"time_spread": 0', "time_spread"),
+        ('"fallback"', '"fall"', "fallback"),
+    ],
+)
+def test_a_damaged_file_of_format_2_is_refused_by_name(tmp_path, before, after, named):
+    text = (STORED / "default-format-2.json").read_text()
+    (tmp_path / "broken.json").write_text(text.replace(before, after))
+    with pytest.raises(InputError, match=named):
+        mastery.load_rule(tmp_path / "broken.json")
+
+
+def test_a_format_1_rule_applies_as_it_steps(log):
+    rule = mastery.load_rule(STORED / "default-format-1.json")
+    result = mastery.apply(rule, log)
+    assert result.unused["topic not in the rule"] == log.filter(topic="words").height
+    runs = log.filter(topic="sums").partition_by("learner", as_dict=True)
+    for learner, _, *decided in result.decisions.head(30).iter_rows():
+        answers = runs[learner,].select("item", "correct", "response_time", "options")
+        state = rule.step_through(rule.start(), answers.iter_rows())
+        assert decided == [state.decision, state.questions, pytest.approx(state.probability)]
+
+
 def sigmoid(log_odds):
     return 1 / (1 + math.exp(-log_odds))
 

@@ -17,18 +17,14 @@ from tutorlens.log.reading import read_log
 from tutorlens.mastery.fitted_rule import FittedRule
 from tutorlens.mastery.paper.rule import NEEDS_TIMES
 from tutorlens.mastery.rule import DECISIONS, Rule, as_rule
-from tutorlens.mastery.runs import NO_PRACTICE, by_run
+from tutorlens.mastery.runs import NO_PRACTICE, by_run, named_for
 from tutorlens.model import equations as eq
-from tutorlens.model.catalogue import Catalogue
 from tutorlens.model.sequences import Sequences
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
 from tutorlens.tables import write_table
 from tutorlens.workers.cluster import cluster_workers
 from tutorlens.workers.tasks import on_each, shared
-
-_NO_TOPIC = "all"
-"""The topic of a log that has no topic column."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -164,15 +160,6 @@ def _result(
         notes.append("The log has no response times, and the rule's error rates assume them.")
     unused = {reason: count for reason, count in unused.items() if count}
     return ApplyResult(decisions, unused, unknown, log, tuple(notes))
-
-
-def named_for(rule: Rule, runs: Sequences) -> Sequences:
-    """A log without a topic column is taken to be of the rule's topic, if it has only one."""
-    topics = runs.catalogue.topics
-    if isinstance(rule, FittedRule) and len(rule.topics) == 1 and list(topics) == [_NO_TOPIC]:
-        renamed = Catalogue.model_construct(topics={rule.start().topic: topics[_NO_TOPIC]})
-        return replace(runs, catalogue=renamed)
-    return runs
 
 
 def _decisions(rule: Rule, log: AnswerLog, runs: Sequences) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 
 from tutorlens.errors import InputError
 from tutorlens.mastery.rule import MASTERED, Rule, as_rule
-from tutorlens.mastery.runs import lengths_of, padded, seconds_of
+from tutorlens.mastery.runs import lengths_of, named_for, padded, seconds_of
 from tutorlens.mastery.standard import LONGEST_CAP
 from tutorlens.model.sequences import Floats, Mask, Places, Sequences
 
@@ -135,7 +135,7 @@ def knowledge_tracing(runs: Sequences, training: Sequences, thresholds: Sequence
 
 
 def saved_rules(runs: Sequences, rules: dict[str, Rule]) -> Trial:
-    outcomes = [rule.decide_runs(runs) for rule in rules.values()]
+    outcomes = [rule.decide_runs(named_for(rule, runs)) for rule in rules.values()]
     return Trial(
         list(rules),
         np.array([np.maximum(one.questions, 1) for one in outcomes], np.int16),

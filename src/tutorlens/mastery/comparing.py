@@ -12,7 +12,7 @@ import polars as pl
 from tutorlens.errors import InputError
 from tutorlens.log.reading import read_log
 from tutorlens.mastery import baselines
-from tutorlens.mastery.applying import named_for, require_times_for
+from tutorlens.mastery.applying import require_times_for
 from tutorlens.mastery.baselines import Named, Trial, current_rule
 from tutorlens.mastery.contest import FOLDS, RULES, Contest, figures_of, summarise
 from tutorlens.mastery.fitted_rule import FittedRule
@@ -20,7 +20,7 @@ from tutorlens.mastery.fitting import fit_study, flat, forecast_of
 from tutorlens.mastery.forecast import Forecast, share_interval
 from tutorlens.mastery.labels import SOURCES, Labelled, label_runs
 from tutorlens.mastery.rule import CONTINUE, MASTERED, Rule, as_rule
-from tutorlens.mastery.runs import each_topic, lengths_of, practice_runs
+from tutorlens.mastery.runs import each_topic, lengths_of, named_for, practice_runs
 from tutorlens.mastery.standard import (
     USUAL_CAP,
     USUAL_MARGIN,
@@ -271,7 +271,7 @@ def _forecasts(
     study: Study, asked: Asked, old: Named, new: Rule, progress: Progress
 ) -> list[Expected]:
     """On the learners that `fit` simulates, so that both state the same of the same file."""
-    named = Named("", lambda runs: baselines.saved_rules(named_for(new, runs), {"": new}))
+    named = Named.saved("", new)
 
     def both(name: str) -> list[Forecast]:
         if not new.covers(next(each_topic(named_for(new, study.topics[name])))[0]):

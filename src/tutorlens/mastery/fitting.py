@@ -43,8 +43,8 @@ from tutorlens.model.sequences import Floats, Sequences
 from tutorlens.progress import Progress, silent
 from tutorlens.results import Result
 
-SMALL_TOPIC = 50
-"""With fewer learners, a topic's rule rests mostly on the other topics."""
+_SMALL_TOPIC, _WIDE_RANGE = 50, 0.25
+"""With fewer learners or a wider range, a topic's rates rest more on the model than on its log."""
 _LENGTHS = (5, 8, 12, 20, 30)
 _FALLBACK_LEARNERS = 6000
 # Three in a row is the commonest rule, so it is the yardstick where the log shows none.
@@ -126,7 +126,9 @@ def flat(expected: Expected | None) -> dict[str, Any]:
 def status_of(topic: Topic) -> str:
     if topic.expected is None or not topic.expected.met:
         return "out of reach"
-    return "met" if topic.learners >= SMALL_TOPIC else "few learners"
+    rates = topic.expected.false_pass, topic.expected.false_hold
+    wide = max(one.high - one.low for one in rates) > _WIDE_RANGE
+    return "rough" if wide or topic.learners < _SMALL_TOPIC else "met"
 
 
 def fit(

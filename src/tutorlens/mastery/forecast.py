@@ -47,7 +47,9 @@ class Forecast:
             met = figures["false_pass"].value <= asked.false_pass
         else:
             met = figures["questions"].value <= asked.questions + 0.05
-        return Expected(met=met and figures["false_hold"].value <= asked.false_hold, **figures)
+        # Where nobody is above the margin, holding everyone at once has met nothing.
+        held, masters = self.figures["false_hold"]
+        return Expected(met=met and held.value <= asked.false_hold and masters > 0, **figures)
 
     @staticmethod
     def total(parts: Sequence["Forecast"]) -> "Forecast":

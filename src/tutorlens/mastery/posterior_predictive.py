@@ -94,8 +94,8 @@ def simulate(
         like, world = rng.permutation(like), np.repeat(np.arange(WORLDS), each)
         runs, source = _schedule(real, members, like, pool, cap, rng)
         phases, skill = phases_of(runs), np.empty(len(runs))
-        unseen = np.cumsum(runs.answered & (source < 0))
-        unseen -= unseen[runs.learner_start]
+        unseen: Places = np.cumsum(runs.answered & (source < 0))
+        unseen = unseen - unseen[runs.learner_start]
         for place, one in enumerate(worlds):
             starts = runs.starts[place * each : (place + 1) * each + 1]
             span = slice(starts[0], starts[-1])

@@ -11,12 +11,16 @@ import numpy as np
 
 from tutorlens.errors import InputError
 from tutorlens.log.answer_log import AnswerLog
+from tutorlens.mastery.fitted_rule import FittedRule
 from tutorlens.mastery.rule import DECISIONS, Rule
 from tutorlens.model import equations as eq
+from tutorlens.model.catalogue import Catalogue
 from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences
 from tutorlens.stats.sampling import fractions
 
 NO_PRACTICE = "The log has no practice rows. Check --test, --study and its role column."
+_NO_TOPIC = "all"
+"""The topic of a log that has no topic column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,15 @@ def practice_runs(log: AnswerLog, sequences: Sequences | None = None) -> Sequenc
     if not (log.answers["role"] == "practice").any():
         raise InputError(NO_PRACTICE)
     return by_run(Sequences.of(log) if sequences is None else sequences)
+
+
+def named_for(rule: Rule, runs: Sequences) -> Sequences:
+    """A log without a topic column is taken to be of the rule's topic, if it has only one."""
+    topics = runs.catalogue.topics
+    if isinstance(rule, FittedRule) and len(rule.topics) == 1 and list(topics) == [_NO_TOPIC]:
+        renamed = Catalogue.model_construct(topics={rule.start().topic: topics[_NO_TOPIC]})
+        return replace(runs, catalogue=renamed)
+    return runs
 
 
 def joined(parts: Sequence[Sequences]) -> Sequences:

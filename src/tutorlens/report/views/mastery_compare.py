@@ -44,7 +44,8 @@ _RULES = {
 
 def blocks(result: CompareResult) -> Iterator[Block]:
     yield Heading(f"Mastery rules compared, for {result.standard_for_fit}")
-    yield f"{_title(result)}. {headline(result)}"
+    yield f"{_title(result)}."
+    yield headline(result)
     yield from _stated(result)
     yield Heading(f"A separate check, by {SOURCES[result.protocol['labels']]}")
     yield from _checked(result)
@@ -86,7 +87,7 @@ def _stated(result: CompareResult) -> Iterator[Block]:
     )
     yield (
         f"{meanings(result.standard_for_fit, result.switch['practice'])} These are by true level, "
-        "as `mastery fit` states them."
+        "within the rule's cap, as `mastery fit` states them."
     )
 
 
@@ -107,7 +108,7 @@ def _checked(result: CompareResult) -> Iterator[Block]:
         f"Rules saw the first {protocol['max_questions']} real answers of {protocol['learners']:,} "
         f"learners. By their {SOURCES[protocol['labels']]}, {protocol['below']:,} were clearly "
         f"below {result.standard} and {protocol['above']:,} above. Labels are noisy and come "
-        "later, so these errors are higher."
+        "later, so these errors differ from the stated ones."
     )
 
 
@@ -180,7 +181,7 @@ def _advise(result: CompareResult, log: AnswerLog | None) -> Advice:
         "switch": f"Try {switch['new']['name']} on some learners.",
         "trade": f"Try {switch['new']['name']} on some learners, if its gain is worth its cost.",
     }[switch["verdict"]]
-    do, commands = [first, f"Mastery here means {result.standard_for_fit}. {headline(result)}"], []
+    do, commands = [first, f"Mastery here means {result.standard_for_fit}.", headline(result)], []
     if advised and switch["fitted"]:
         purpose = "--practice" if switch["practice"] else "--no-practice"
         seed = f" --seed {result.protocol['seed']}" * bool(result.protocol["seed"])

@@ -2,7 +2,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tutorlens.mastery.fitting import SMALL_TOPIC, FitResult, flat, status_of
+from tutorlens.mastery.fitting import FitResult, flat, status_of
 from tutorlens.mastery.standard import Standard
 from tutorlens.report.blocks import Block, Folded, Heading, Table
 from tutorlens.report.wording import counted, joined, number, topic_title
@@ -70,6 +70,8 @@ def blocks(result: FitResult) -> Iterator[Block]:
     statuses = Counter(map(status_of, rule.topics.values()))
     if len(rule.topics) > 1:
         yield from _topics(result, statuses)
+    elif statuses["rough"]:
+        yield "These rates rest on thin evidence, so go by their ranges."
     if missed := statuses["out of reach"]:
         aim = (
             f"{asked.questions:g} questions"
@@ -116,7 +118,7 @@ def _topics(result: FitResult, statuses: Counter[str]) -> Iterator[Block]:
         )
     words = {
         "met": "meet the rates",
-        "few learners": f"meet them but have under {SMALL_TOPIC} learners and lean on the others",
+        "rough": "meet them on thin evidence",
         "out of reach": "cannot meet them",
     }
     counts = [f"{statuses[status]:,} {said}" for status, said in words.items() if statuses[status]]
