@@ -59,7 +59,7 @@ class Forecast:
             found = [part.figures[name] for part in parts if name in part.figures]
             weights = np.array([among + 1e-9 for _, among in found])
             numbers = weights @ [[one.value, one.low, one.high] for one, _ in found]
-            figures[name] = _estimate(*numbers / weights.sum()), float(weights.sum())
+            figures[name] = _estimate(*numbers / weights.sum()), sum(among for _, among in found)
         return Forecast(figures)
 
 
