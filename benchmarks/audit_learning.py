@@ -5,6 +5,7 @@ python -m benchmarks.audit_learning [--quick]
 
 import argparse
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from benchmarks.judging import NATIVE, RANKING, beside_truth, ranking_choices, s
 from tutorlens.auditing.census import take_census
 from tutorlens.auditing.default.method import DefaultMethod
 from tutorlens.auditing.settings import Settings, make_plan
+from tutorlens.log.answer_log import ROLES, AnswerLog
 
 TUTORS = ("softmax", "geography")
 KINDS = ("gradual", "all-or-nothing", "clusters", "erratic", "hard-teaches-more")
@@ -92,19 +94,20 @@ def _frozen_policy(log, result, policy):
     """The audit's own ranking, refitted alike, as a function of histories that never happened."""
     settings = Settings(**result.settings | {"policies": [policy], "rewards": ["correct"]})
     plan = make_plan(settings, take_census(log))
-    method, (topic,) = DefaultMethod.from_sample(plan, log), plan.census.item_names
-    fitted_on = method.prepare(log)
-    models = method.fit(log, fitted_on, topic, plan.census.item_names[topic])
-    half_of = dict(zip(log.names("learner"), fitted_on.half, strict=True))
+    (topic,) = plan.census.item_names
+    method = DefaultMethod.from_sample(plan, log, [topic])
+    hash_of = dict(zip(log.names("learner"), log.learner_hashes(0), strict=True))
 
     def choose(history, rows):
         copies = tutorlens.read_log(history.drop("origin"))
         origin = dict(history.select(pl.col("learner", "origin").cast(str)).unique().rows())
-        prepared = method.prepare(copies)
-        line = replace(prepared.lines[topic], practice=np.isin(copies.answers["row"], rows))
-        half = np.array([half_of[origin[name]] for name in copies.names("learner")])
+        # A copy is scored by the same half's models as the learner whom it copies.
+        hashes = np.array([hash_of[origin[name]] for name in copies.names("learner")])
+        role = pl.when(pl.col("row").is_in(list(rows))).then("role").otherwise(pl.lit("test"))
+        copies = replace(copies, answers=copies.answers.with_columns(role.cast(pl.Enum(ROLES))))
         listed = []
-        models.score(copies, replace(prepared, lines={topic: line}, half=half), choices=listed)
+        with patch.object(AnswerLog, "learner_hashes", return_value=hashes):
+            method.topics[topic].score(copies, method.prepare(copies), choices=listed)
         return pl.concat(listed).drop("policy")
 
     return choose
