@@ -67,7 +67,7 @@ def beside_the_oracle(world, seed):
 
 
 def gamers_passed(rule, rng):
-    """Guessers between two options in half a second and in two, and repeaters of one item."""
+    """Guessers between two options in half a second, two and nine, and repeaters of one item."""
     items = list(rule.topics["all"].items)
 
     def guesses(seconds):
@@ -76,7 +76,7 @@ def gamers_passed(rule, rng):
     def repeats():
         return [(rng.choice(items), True, 6.0, None)] * CAP
 
-    for answers in (lambda: guesses(0.5), lambda: guesses(2.0), repeats):
+    for answers in (lambda: guesses(0.5), lambda: guesses(2.0), lambda: guesses(9.0), repeats):
         ends = (rule.step_through(rule.start(), answers()) for _ in range(GAMERS))
         yield np.mean([state.decision == "mastered" for state in ends])
 
@@ -93,7 +93,9 @@ def main():
         ours, *theirs = np.mean([beside_the_oracle(world, seed) for seed in seeds], axis=0)
         cells = " | ".join(f"{one:.1f} ({ours / one:.2f})" for one in theirs)
         print(f"| {name} | {ours:.1f} | {cells} |", flush=True)
-    print("\n| Rule | Guessers passed, at 0.5 s | At 2 s | Repeaters |\n|---|--:|--:|--:|")
+    print(
+        "\n| Rule | Guessers passed, at 0.5 s | At 2 s | At 9 s | Repeaters |\n|---|--:|--:|--:|--:|"
+    )
     for name in ("speed tells most", "practice, with learning", "score, with learning"):
         rule = fitted_to(replace(WORLDS[name], options=2), seeds[0]).rule
         shares = gamers_passed(rule, np.random.default_rng(0))

@@ -82,6 +82,7 @@ def test_the_same_seed_gives_the_same_rule_from_a_saved_model(log):
 def test_it_learns_repeats_guessing_and_which_way_speed_points(fitted):
     sums, words = fitted.rule.topics.values()
     assert sums.reading.repeat_gain > 0.3 and sums.items["3"].lucky == 0.25
+    assert not any(item.speed_weight for item in sums.items.values())
     assert sums.reading.time_spread > 0 > words.reading.time_spread
 
 

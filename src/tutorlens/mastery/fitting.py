@@ -47,6 +47,8 @@ _SMALL_TOPIC, _WIDE_RANGE = 50, 0.25
 """With fewer learners or a wider range, a topic's rates rest more on the model than on its log."""
 _LENGTHS = (5, 8, 12, 20, 30)
 _FALLBACK_LEARNERS = 6000
+_GUESSABLE = 0.2
+"""Speed earns nothing toward accuracy on an item with five options or fewer."""
 # Three in a row is the commonest rule, so it is the yardstick where the log shows none.
 _USUAL_STREAK = Named.window(3, 3)
 
@@ -251,6 +253,11 @@ def _solve(
     """The rule for the first aim, and the forecast for each."""
     standard, runs, level = judge.standard, judge.simulated.runs, judge.simulated.level
     topic = facing_speed(blank, runs, traits, level.mean(axis=1))
+    if standard.score is None:
+        # Guessers are rare in a log, so it would credit their speed as that of masters.
+        items = {name: _unless_guessable(item) for name, item in topic.items.items()}
+        unknown = _unless_guessable(topic.unknown_item)
+        topic = topic.model_copy(update={"items": items, "unknown_item": unknown})
     sums = sums_of(topic, standard, runs)
     topic = with_weights(topic, sums, level >= standard.level)
     boundaries = Boundaries.of(topic, standard, sums, level, judge.practice)
@@ -262,6 +269,10 @@ def _solve(
         judge.forecast(*one) for one in [(shipped.questions, shipped.decision == MASTERED), *stops]
     ]
     return topic.model_copy(update={"expected": forecasts[0].expected(aims[0])}), forecasts
+
+
+def _unless_guessable(item: Item) -> Item:
+    return item._replace(speed_weight=0.0) if item.lucky >= _GUESSABLE else item
 
 
 def _fallback(study: Study, asked: Asked, fitted: Sequence[_Fitted]) -> Topic:
