@@ -81,7 +81,7 @@ class Course:
             and not retired[needed].any()
         ]
         # Nor can an item wait for more items than may come before it.
-        earliest = rules.earliest[own]
+        earliest = rules.earliest[own, 0]
         earliest = np.minimum(earliest, np.searchsorted(np.sort(earliest[~retired]), earliest))
         items, studied = (first + own).astype(np.int32), rules.studied_first[own]
         changed = bool(retired.any() or np.isfinite(rules.opens[own]).any())
