@@ -93,9 +93,7 @@ def main():
         ours, *theirs = np.mean([beside_the_oracle(world, seed) for seed in seeds], axis=0)
         cells = " | ".join(f"{one:.1f} ({ours / one:.2f})" for one in theirs)
         print(f"| {name} | {ours:.1f} | {cells} |", flush=True)
-    print(
-        "\n| Rule | Guessers passed, at 0.5 s | At 2 s | At 9 s | Repeaters |\n|---|--:|--:|--:|--:|"
-    )
+    print("\n| Rule | Guessers, at 0.5 s | At 2 s | At 9 s | Repeaters |\n|---|--:|--:|--:|--:|")
     for name in ("speed tells most", "practice, with learning", "score, with learning"):
         rule = fitted_to(replace(WORLDS[name], options=2), seeds[0]).rule
         shares = gamers_passed(rule, np.random.default_rng(0))
