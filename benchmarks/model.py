@@ -26,7 +26,10 @@ LOGS = {
     "statistics-cloze.csv.gz": {"test": {"phase": "Posttest"}},
     "flashcard-experiment.csv.gz": {},
     "licensure-exam.csv.gz": {},
-    "pisa-2018.csv": {},
+    "pisa-2018.csv": {
+        "columns": {"learner": "ID", "correct": "y", "response_time": "RT"},
+        "response_unit": "s",
+    },
     "slimstampen-export.csv": {},
 }
 STILL_TUTORS = ("leitner", "retry", "argmax")

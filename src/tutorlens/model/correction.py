@@ -26,19 +26,23 @@ def fit_correction(
         sequences.learner.astype(np.int64) << 32 | sequences.item, return_inverse=True
     )[1]
     shift = -model.item_traits[sequences.item, eq.EASE_VARIANCE] * np.bincount(pair, by_ease)[pair]
-    used = sequences.take(slice(_MOST_ROWS))
-    cues = model.replay(used, shift[:_MOST_ROWS]).walk(cues=True)[2][used.answered]
-    correct, log_odds = used.correct[used.answered].astype(np.float32), cues[:, 1].copy()
+    rows = sequences.take(slice(_MOST_ROWS))
+    cues = model.replay(rows, shift[:_MOST_ROWS]).walk(cues=True)[2][rows.answered]
+    correct, log_odds = rows.correct[rows.answered].astype(np.float32), cues[:, 1].copy()
 
-    def loss_slope(added: Singles, rows: Places) -> Singles:
-        return expit(log_odds[rows] + added[:, 0]) - correct[rows]
+    def loss_slope(added: Singles, batch: Places) -> Singles:
+        return expit(log_odds[batch] + added[:, 0]) - correct[batch]
 
     # Rows come learner by learner, so the last of them belong to others than the first.
     trained = len(cues) - min(len(cues) // 5, _MOST_CHECKED)
+    used = np.ptp(cues[:: max(len(cues) // 20_000, 1)], axis=0) > 0
+    if model.timed:
+        # A question asked of a later day would always be the first of its sitting, and seem harder.
+        used[[eq.CUES.index(f"{level}.recency") for level in ("learner", "topic")]] = False
     network = train_network(
         cues[:trained],
         loss_slope,
-        used=np.ptp(cues[:: max(len(cues) // 20_000, 1)], axis=0) > 0,
+        used=used,
         hidden=32,
         batch=_BATCH,
         steps=min(_MOST_STEPS, 1 + _PASSES * trained // _BATCH),

@@ -56,6 +56,10 @@ def design_of(sequences: Sequences, *, stretched: bool, audience: Floats | None 
         if studied or strength != "studied"
         for fade in (eq.FADES if sequences.timed else _FADES_WITHOUT_A_CLOCK)
     ]
+    if repeats > FEW_REPEATS * len(sequences) and sequences.timed:
+        # One answer would refresh a whole topic, so fading there would only be the warming up of a
+        # sitting, and would hide the forgetting that items show.
+        memory = [one for one in memory if not one.startswith("topic") or one.endswith("kept")]
     echo = list(eq.WEIGHTS[eq.ECHO : eq.MEMORY]) if memory[-1].startswith("item") else []
     shares = _direction_shares(sequences)
     others = _format_columns(sequences, shares)

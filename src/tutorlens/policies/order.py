@@ -82,13 +82,10 @@ def find_order(
     line: Sequences, topic: TopicItems, ease: Floats, given: Prerequisites | None
 ) -> tuple[list[Gate], Floats]:
     """A topic's gates, and `Eligibility.earliest`. `line` has its rows, with its own item codes."""
-    line = line.take(~line.probe)
     concepts: dict[str, list[int]] = {}
     for place, concept in enumerate(topic.concepts):
         if concept is not None:
             concepts.setdefault(concept, []).append(place)
-    if not len(line):
-        return [], np.zeros((len(ease), 2))
     if given is None:
         gates = list(_inferred_gates(line, concepts, ease))
     else:
