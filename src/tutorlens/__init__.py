@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tutorlens.model.learner_model import load_model as load_model
     from tutorlens.policies.selector import load_policy as load_policy
     from tutorlens.report.writing import write_report as write_report
+    from tutorlens.reviewing.pipeline import review as review
     from tutorlens.simulation.simulator import simulate as simulate
 else:
     __getattr__ = lazy_exports(
@@ -39,6 +40,7 @@ else:
             "model": ".model",
             "read_log": ".log.reading",
             "recommend": ".courses.recommending",
+            "review": ".reviewing.pipeline",
             "simulate": ".simulation.simulator",
             "write_report": ".report.writing",
         },

@@ -17,6 +17,7 @@ from tutorlens.cli import (
     mastery_paper,
     model,
     recommend,
+    review,
     serve,
     simulate,
 )
@@ -34,7 +35,7 @@ def _group(purpose: str) -> typer.Typer:
 
 
 app = _group("Audit an adaptive tutor's choices and decide mastery, from its answer log.")
-for _commands in (demo, check, audit, recommend, content, simulate, serve):
+for _commands in (demo, review, check, audit, recommend, content, simulate, serve):
     app.add_typer(_commands.app)
 _mastery = _group("Decide when a learner has answered enough.")
 for _commands in (mastery_default, mastery_paper):

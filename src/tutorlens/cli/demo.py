@@ -15,7 +15,7 @@ def demo(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate a tutor, audit it, fit a mastery rule, and write the reports."""
+    """Review a simulated tutor, and hold the forecast against the truth."""
     with progress_line() as progress:
         progress("Starting", 0.0)
         from tutorlens import demonstration

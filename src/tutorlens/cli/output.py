@@ -45,8 +45,10 @@ def _usable_folder(folder: Path | None) -> Path | None:
     return folder
 
 
-def report_folder(*flags: str) -> Any:
-    purpose = "Write a report there: one HTML file, with its tables as CSV and JSON."
+def report_folder(
+    *flags: str,
+    purpose: str = "Write a report there: one HTML file, with its tables as CSV and JSON.",
+) -> Any:
     return typer.Option(*flags, metavar="DIR", help=purpose, callback=_usable_folder)
 
 

@@ -129,7 +129,40 @@ class Advice:
     commands: Sequence[str] = ()
 
 
-Block = str | Heading | Table | Command | Charts | Folded | Section | Advice
+@dataclass(frozen=True)
+class Link:
+    """To a file beside the page."""
+
+    text: str
+    file: str
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    effect: str
+    sure: str
+    command: Command
+    link: Link | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Numbered steps under a headline. Like `Advice`, it opens a page."""
+
+    headline: str
+    warnings: Sequence[str]
+    steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """Short entries, each a name and a sentence or two."""
+
+    entries: Sequence[tuple[str | Link, str]]
+
+
+Block = str | Heading | Table | Command | Charts | Folded | Section | Advice | Plan | Bullets
 """A plain string is a paragraph."""
 
 

@@ -52,6 +52,11 @@ def save(folder: str | os.PathLike[str], reports: Mapping[str, Files]) -> dict[s
     return {kind: path / stem for kind, stem in stems.items()}
 
 
+def stem_for(folder: str | os.PathLike[str], kind: str, files: Files) -> str:
+    """The name that `save` will give these files, for a page that links to them."""
+    return _free_stem(Path(folder), kind, files, _ours(Path(folder, f".tutorlens-{kind}.json")))
+
+
 def _ours(record: Path) -> set[str]:
     if not os.path.lexists(record):
         return set()

@@ -4,22 +4,27 @@ import io
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rich import box
 from rich import table as rich_table
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from tutorlens.report.blocks import (
     Advice,
     Block,
+    Bullets,
     Charts,
     Command,
     Folded,
     Heading,
+    Plan,
     RangeChart,
     Section,
     Shades,
+    Step,
     Table,
 )
 from tutorlens.report.wording import number, printable
@@ -40,6 +45,17 @@ def render(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Command):
             for line in block.text.split("\n"):
                 console.print(Text(f"  {printable(line)}"), soft_wrap=True)
+        elif isinstance(block, Step):
+            console.print(Text(printable(block.title)))
+            console.print(Padding.indent(Text(printable(f"{block.effect} {block.sure}")), 3))
+            console.print(Text(f"     {printable(block.command.text)}"), soft_wrap=True)
+        elif isinstance(block, Bullets):
+            entries = rich_table.Table.grid(padding=(0, 1))
+            entries.add_column()
+            entries.add_column(overflow="fold")
+            for name, text in block.entries:
+                entries.add_row("-", Text(printable(f"{getattr(name, 'text', name)} {text}")))
+            console.print(entries)
         else:
             console.print(Text(_OPTION.sub(_unbroken, printable(block))))
         console.print()
@@ -47,7 +63,7 @@ def render(blocks: Iterable[Block]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _plain(blocks: Iterable[Block]) -> Iterator[str | Heading | Table | Command]:
+def _plain(blocks: Iterable[Block]) -> Iterator[str | Heading | Table | Command | Step | Bullets]:
     for block in blocks:
         if isinstance(block, Section):
             yield from _plain([Heading(block.title), *block.parts])
@@ -61,6 +77,11 @@ def _plain(blocks: Iterable[Block]) -> Iterator[str | Heading | Table | Command]
             ):
                 if sentences:
                     yield f"{title}: {' '.join(sentences)}"
+        elif isinstance(block, Plan):
+            yield Heading(block.headline)
+            yield from block.warnings
+            for place, step in enumerate(block.steps, 1):
+                yield replace(step, title=f"{place}. {step.title}")
         elif isinstance(block, Charts):
             yield from (_ranges(one) for one in block.charts if isinstance(one, RangeChart))
             yield from (_shares(one) for one in block.charts if isinstance(one, Shades))

@@ -1,57 +1,75 @@
-"""The demo: each estimate beside its truth."""
+"""The demo: a review, and its forecast beside the truth."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tutorlens.auditing.result import AuditResult, Record
-from tutorlens.report.audit.advice import advise
-from tutorlens.report.audit.wording import lift_figures, lift_text, reward_title, unit_of
-from tutorlens.report.blocks import Block, Command, Heading, Table
-from tutorlens.report.views.mastery_compare import headline
+from tutorlens.report.blocks import (
+    Block,
+    Bullets,
+    Charts,
+    Command,
+    Heading,
+    Range,
+    RangeChart,
+    Section,
+    Table,
+    shared_axis,
+)
+from tutorlens.report.views.review import plan_of
 from tutorlens.report.wording import log_size
 
 if TYPE_CHECKING:
-    from tutorlens.demonstration import Demo
+    from tutorlens.demonstration import Demo, Taught
 
-_TRUTH = ("true_lift",)
+_TITLE = "The forecast beside the truth"
+_REWARDS = {"known": ("Items known a week later", 1), "correct": ("Accuracy in practice, %", 100)}
 
 
 def blocks(demo: "Demo") -> Iterator[Block]:
-    yield (
-        f"Simulated a tutor and its learners: {log_size(demo.audit.log)}. The audit saw only the "
-        "log. The simulator knows what each other way of choosing would really have done."
-    )
-    yield Heading("Is the tutor choosing good questions?")
-    yield from _beside_truth(demo.audit, demo.of_method("default"))
-    yield f"{advise(demo.audit).headline}."
-    yield Heading("The paper's method, on the same log")
-    yield from _beside_truth(demo.paper_audit, demo.of_method("paper"))
-    yield (
-        "It cannot see a tutor that reacts to a learner's history with an item. Its easiest and "
-        "hardest items are its own model's, so their truths differ from those above."
-    )
-    yield Heading("When has a learner answered enough?")
-    yield f"Mastery here means {demo.comparison.standard}. {headline(demo.comparison)}"
-    if demo.files:
-        yield "Open the reports in a browser. The last file is the fitted mastery rule."
-        yield Command("\n".join(map(str, demo.files)))
-    yield "Then try your own log:"
-    yield Command("tutorlens audit YOUR-LOG.csv -o report")
+    plan = plan_of(demo.review)
+    yield f"Simulated a tutor: {log_size(demo.review.log)}. The review saw only its log."
+    yield Heading(plan.headline)
+    yield Bullets([(f"{step.title}.", step.effect) for step in plan.steps])
+    yield Heading(_TITLE)
+    yield _how(demo.taught)
+    yield _table(demo.taught)
+    if index := demo.review.files.get("index"):
+        yield f"Open {index}, which links to each report. Then try your own log:"
+    yield Command("tutorlens review YOUR-LOG.csv -o report")
 
 
-def _beside_truth(result: AuditResult, records: Sequence[Record]) -> Iterator[Table]:
-    for reward in dict.fromkeys(one["reward"] for one in records):
-        rows = [
+def forecast_section(taught: Sequence["Taught"]) -> Section:
+    charts = []
+    for one in taught:
+        title, scale = _REWARDS[one.reward]
+        ends = [scale * end for end in (one.lift, one.lift_low, one.lift_high)]
+        figures = [f"{end:+.1f}" for end in ends]
+        rows = [Range("Recommended", ends, figures, one.verdict, scale * one.true_lift)]
+        charts.append(RangeChart(title, "Against today's tutor", rows, shared_axis([rows])))
+    legend = " The black tick is the truth, the dot the forecast, and the bar its range."
+    return Section("The truth", _TITLE, [_how(taught) + legend, Charts(charts), _table(taught)])
+
+
+def _how(taught: Sequence["Taught"]) -> str:
+    return (
+        f"{taught[0].learners} new simulated learners were taught live by today's tutor, and "
+        "afresh by the recommended policy, for the same time."
+    )
+
+
+def _table(taught: Sequence["Taught"]) -> Table:
+    rows = []
+    for one in taught:
+        title, scale = _REWARDS[one.reward]
+        ends = (scale * end for end in (one.lift, one.lift_low, one.lift_high))
+        rows.append(
             [
-                one["policy"],
-                one["verdict"],
-                lift_text(result, one),
-                *lift_figures(result, one, _TRUTH),
-                "yes" if one["covered"] else "NO",
+                title,
+                f"{scale * one.true_deployed:.1f}",
+                f"{scale * one.true_value:.1f}",
+                f"{scale * one.true_lift:+.1f}",
+                "{:+.1f} ({:+.1f} to {:+.1f})".format(*ends),
+                "yes" if one.covered else "NO",
             ]
-            for one in records
-            if one["reward"] == reward
-        ]
-        unit = unit_of(result, reward).removesuffix(" a question")
-        columns = ["Verdict", f"Lift (range), {unit}", "Truth", "In range"]
-        yield Table([reward_title(result, reward), *columns], rows, labels=2)
+        )
+    return Table(["", "Today", "Policy", "True lift", "Forecast (95%)", "In range"], rows)

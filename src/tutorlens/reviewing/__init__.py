@@ -1,0 +1,1 @@
+"""`review`: every command that a log supports, and the few actions that their verdicts back."""
