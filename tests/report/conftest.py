@@ -43,3 +43,21 @@ def reports(tmp_path_factory, result, comparison, log):
     tutorlens.write_report(result, folder, log=log)
     tutorlens.write_report(comparison, folder, log=log)
     return folder
+
+
+@pytest.fixture(scope="session")
+def untidy_log(frame):
+    """With dropped rows, a topic too small to audit, arms, a test and long names."""
+    place = pl.int_range(pl.len())
+    rows = frame.drop("arm", "role", strict=False).with_columns(
+        correct=pl.when(place % 97 > 0).then("correct"),
+        topic=pl.when(place % 400 == 1).then(pl.lit("rare_" * 16)).otherwise("topic"),
+        arm=pl.format("a_long_name_for_arm_{}", pl.col("learner").rank("dense") % 3),
+        role=pl.when((place >= pl.len() - 3).over("learner")).then(pl.lit("test")),
+    )
+    return tutorlens.read_log(rows)
+
+
+@pytest.fixture(scope="session")
+def untidy_result(untidy_log):
+    return tutorlens.audit(untidy_log, by="period", rewards=["correct", "log_time"])

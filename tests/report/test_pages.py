@@ -3,6 +3,8 @@ import hashlib
 import html
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +13,12 @@ import pytest
 from typer.testing import CliRunner
 
 import tutorlens
+from tutorlens.auditing.sentences import NOTHING_UNLOGGED
 from tutorlens.cli import app
 from tutorlens.mastery.forecast import error_interval
 from tutorlens.report.audit.advice import advise
 from tutorlens.report.blocks import Axis
+from tutorlens.words import as_one
 
 
 def words(page):
@@ -139,7 +143,9 @@ def test_forty_topics_stay_under_five_megabytes(tmp_path, result):
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 5_000_000
     values = pl.read_csv(tmp_path / "audit-estimates.csv.gz", infer_schema_length=None)["value"]
     np.testing.assert_allclose(values, [one["value"] for one in tables["estimates"]], rtol=1e-5)
-    assert json.loads((tmp_path / "audit.json").read_text())["findings"] == list(tables["findings"])
+    assert json.loads((tmp_path / "audit.json").read_text())["findings"] == list(
+        map(dict, tables["findings"])
+    )
     assert "Topic number 39" in words(page)
 
 
@@ -147,7 +153,7 @@ def test_forty_topics_stay_under_five_megabytes(tmp_path, result):
 def test_the_terminal_view_is_short_and_splits_no_figure(result, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     lines = repr(result).splitlines()
-    assert len(lines) < 110
+    assert len(lines) <= 40
     assert max(map(len, lines)) <= width
     one = result.finding("hardest")
     assert any(
@@ -178,3 +184,87 @@ def test_every_axis_has_at_least_two_ticks():
 def test_other_results_have_no_report(tmp_path, log):
     with pytest.raises(tutorlens.InputError, match="no report for a CheckResult"):
         tutorlens.write_report(tutorlens.check(log), tmp_path)
+
+
+def test_the_terminal_fits_a_screen_whatever_the_log(untidy_result, untidy_log, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    policies = [
+        replace(one, policy=f"weights:{'long' * 20}{n}")
+        for n in range(9)
+        for one in untidy_result.findings
+    ]
+    untidy_result = replace(untidy_result, assumption=NOTHING_UNLOGGED)
+    notes = tuple(f"Note {n} on how the log was read." for n in range(200))
+    crowded = replace(untidy_result, findings=tuple(policies), reading_notes=notes, notes=notes)
+    for result in (untidy_result, crowded):
+        text = repr(result)
+        assert len(text.splitlines()) <= 40
+        assert "Test % (95%)" in text and result.assumption in " ".join(text.split())
+    checked = tutorlens.check(replace(untidy_log, notes=notes))
+    assert len(repr(checked).splitlines()) <= 40
+    assert re.search(r"\d+ more notes", repr(checked))
+    assert "Item difficulty" in checked._repr_html_()
+
+
+def test_like_notes_are_said_once():
+    notes = [f"Q1 has {count} answers at 0.5." for count in ("90", "1,200", "7")]
+    assert as_one(notes) == "Q1 has 7 to 1,200 answers at 0.5."
+
+
+def test_a_range_that_leaves_out_zero_without_a_verdict_has_its_reason(result, tmp_path):
+    doubted = tuple(
+        replace(one, verdict="unknown", reason="Too few came back.") if one.topic is None else one
+        for one in result.findings
+    )
+    result = replace(result, findings=doubted, sweep=())
+    text = words(tutorlens.write_report(result, tmp_path))
+    assert "though the range leaves out zero. Too few came back." in text
+    assert "* Too few came back." in repr(result)
+    assert "Every verdict is unknown" not in text and "some within 2 topics" in text
+
+
+def test_a_colour_says_better_or_worse(result, tmp_path):
+    risen = tuple(replace(one, verdict="higher") for one in result.findings)
+    page = tutorlens.write_report(replace(result, findings=risen), tmp_path).read_text("utf-8")
+    for title, tone in (("Response time", "worse"), ("Lasting learning", "better")):
+        assert re.search(rf'<figcaption>{title}</figcaption>\s*<div class="row {tone}"', page)
+
+
+def test_accuracy_when_an_item_returns_is_not_charted_as_learning(result, tmp_path):
+    some = tuple(one for one in result.findings if one.reward in ("correct", "next_correct"))
+    text = words(tutorlens.write_report(replace(result, findings=some), tmp_path))
+    assert "cannot show how they trade off" in text and "Change in accuracy" not in text
+
+
+def test_a_page_has_plain_settings_and_none_of_the_authors_folders(result, frame, tmp_path):
+    frame.write_csv(tmp_path / "answers.csv")
+    name = f"file:{tmp_path / 'policy.json'}"
+    files = {"policies": [name], "prerequisites": str(tmp_path / "order.csv")}
+    result = replace(result, settings={**result.settings, **files})
+    (tmp_path / "audit.json").write_text("Someone else's.")
+    page = tutorlens.write_report(result, tmp_path, log=tmp_path / "answers.csv")
+    assert str(tmp_path) not in page.read_text("utf-8")
+    assert 'href="audit-2-findings.csv"' in page.read_text("utf-8")
+    for said in ("Read as answers.csv", "file:policy.json", "Learning is counted after 1 day"):
+        assert said in words(page)
+
+
+def test_the_rows_behind_the_findings_are_explained(untidy_result, untidy_log):
+    used, rows = untidy_result.finding("uniform").rows, untidy_log.answers.height
+    assert f"{used:,} of the {rows:,} rows" in " ".join(advise(untidy_result).sure)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_under_a_cap_on_memory_a_chart_becomes_its_figures():
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (8 * 2**30, 8 * 2**30))
+from tutorlens.report import blocks, markup, plots
+line = plots.lines([{"x": 3, "y": 0.625}], plots.axis("x", "Week"), plots.axis("y", "Share"))
+page = blocks.Page("Capped", [blocks.Charts([blocks.Plot("Trend", line)])])
+print(markup.render(page, "", whole=True))
+"""
+    page = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert all(part in page.stdout for part in ("Trend", "Week", "0.625", "ulimit -v"))

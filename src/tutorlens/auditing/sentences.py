@@ -7,7 +7,7 @@ from typing import Any
 from tutorlens.auditing.settings import Plan
 from tutorlens.policies.choosing import Policy
 from tutorlens.policies.rewards import Reward
-from tutorlens.words import duration
+from tutorlens.words import as_one, duration, kind_of
 
 Record = Mapping[str, Any]
 NOTHING_UNLOGGED = (
@@ -132,11 +132,12 @@ def caveats(plan: Plan) -> Iterator[str]:
 
 def topic_remarks(topics: Sequence[Record]) -> Iterator[str]:
     """What the fitted models turned up, with the topics that share a remark named together."""
-    remarks: dict[str, list[str]] = {}
+    kinds: dict[str, list[tuple[str, str]]] = {}
     for topic in topics:
         for remark in _remarks(topic):
-            remarks.setdefault(remark, []).append(topic["topic"])
-    for remark, names in remarks.items():
+            kinds.setdefault(kind_of(remark), []).append((topic["topic"], remark))
+    for alike in kinds.values():
+        names, remark = list(dict(alike)), as_one([remark for _, remark in alike])
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         yield remark if len(names) == len(topics) else f"In {', '.join(names[:3])}{more}: {remark}"
 

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 FEWEST_TO_AUDIT = 30
 """Learners, below which there is no verdict."""
 _LEAST_EFFECTIVE_LEARNERS = 10
+_OUT_OF_REACH = 10_000
+_TIMES_THE_LEARNERS = 20
+"""A count of learners or probes past both of these is no plan, so a reason says what is."""
+_RUN_AN_ARM = "Running the policy as an arm would settle it."
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,8 @@ def _too_few_alike(evidence: Evidence) -> Verdict:
     reason = f"The tutor made these choices so rarely that {worth}. "
     if evidence.unsupported >= 0.5:
         probes = _about(2 * _LEAST_EFFECTIVE_LEARNERS * evidence.narrowness)
-        reason += f"It would take at least {probes:,} random probes."
+        plan = f"It would take at least {probes:,} random probes."
+        reason += plan if _within_reach(probes, evidence) else _RUN_AN_ARM
         return Verdict("unknown", reason, probes_needed=probes)
     shortfall = 2 * _LEAST_EFFECTIVE_LEARNERS / max(evidence.effective_learners, 1)
     needed = _about(evidence.learners * shortfall)
@@ -87,16 +92,25 @@ def _too_wide(evidence: Evidence) -> Verdict:
         )
     if evidence.widening < _settling_half_width(evidence):
         needed = max(_learners_to_settle(evidence), _about(1.5 * evidence.learners))
-        reason = f"The range is too wide. About {needed:,} learners in all would settle it."
+        reason = "The range is too wide. " + (
+            f"About {needed:,} learners in all would settle it."
+            if _within_reach(needed, evidence)
+            else f"Even {_TIMES_THE_LEARNERS} times the learners would not settle it."
+        )
         return Verdict("unknown", reason, learners_needed=needed)
-    reason = f"The tutor (almost) never plays {evidence.unsupported:.0%} of this policy. "
+    reason = f"The tutor almost never makes {evidence.unsupported:.0%} of this policy's choices. "
     if evidence.horizon > 1:
-        return Verdict("unknown", reason + "Running the policy as an arm would settle it.")
+        return Verdict("unknown", reason + _RUN_AN_ARM)
     probes = _about(
         evidence.narrowness * (1.96 * evidence.deviation / _settling_half_width(evidence)) ** 2
     )
-    reason += f"About {probes:,} random probes, in the tutor's usual format, would settle it."
+    plan = f"About {probes:,} random probes, in the tutor's usual format, would settle it."
+    reason += plan if _within_reach(probes, evidence) else _RUN_AN_ARM
     return Verdict("unknown", reason, probes_needed=probes)
+
+
+def _within_reach(count: int, evidence: Evidence) -> bool:
+    return count <= max(_OUT_OF_REACH, _TIMES_THE_LEARNERS * evidence.learners)
 
 
 def _settling_half_width(evidence: Evidence) -> float:

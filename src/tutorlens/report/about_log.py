@@ -21,6 +21,7 @@ from tutorlens.report.blocks import (
     Table,
     long_table,
 )
+from tutorlens.report.settings import setting_rows
 from tutorlens.report.wording import counted, log_size, number, topic_title
 
 _MOST_DOTS, _MOST_CELL_ROWS, _MOST_DIRECTIONS = 400, 12, 6
@@ -48,17 +49,9 @@ def provenance(
         facts += [["Input", log_name(log)], ["SHA-256", log.checksum()]]
         if log.origin.arguments:
             facts.append(["Read as", log_arguments(log)])
-    facts += [
-        [name, ", ".join(map(str, value)) if isinstance(value, list | tuple) else _text(value)]
-        for name, value in settings.items()
-        if value is not None
-    ]
+    facts += setting_rows(settings)
     parts += [Heading("Settings"), Table(["Setting", "Value"], facts, labels=2)]
     return Section("Input and settings", "What was read", parts)
-
-
-def _text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def subtitle(summary: Mapping[str, Any], log: AnswerLog | None) -> str:
@@ -75,7 +68,7 @@ def log_name(log: AnswerLog) -> str:
 
 
 def log_arguments(log: AnswerLog | None) -> str:
-    """The words that read this log again, less any that would name a learner."""
+    """The words that read this log again, less the author's folders and any learner's id."""
     if log is None:
         return "LOG"
     columns = {"learner", log.origin.columns.get("learner", "learner").casefold()}
@@ -84,6 +77,7 @@ def log_arguments(log: AnswerLog | None) -> str:
         paths.append(words.pop(0))
     if not paths or _learners_among(log, paths):
         paths = ["LOG"]
+    paths = [Path(path).name if Path(path).is_absolute() else path for path in paths]
     return shlex.join([*paths, *_without_ids(words, columns)])
 
 
@@ -155,13 +149,9 @@ def _directions(directions: pl.DataFrame, checked: Description) -> Shades:
     return Shades(f"Share of right answers{most}", columns, rows)
 
 
-def reading_blocks(result: Description) -> Iterator[Block]:
-    """What was read and dropped."""
-    log, origin = result.log, result.origin
-    yield Heading("What was read")
-    sizes = [counted(log[f"{name}s"], name) for name in ("row", "learner", "item", "topic")]
-    sentence = f"{', '.join(sizes[:-1])} and {sizes[-1]}"
-    sentence += f", from {len(origin.files):,} files." if len(origin.files) > 1 else "."
+def size_sentence(result: Description) -> str:
+    log, files = result.log, len(result.origin.files)
+    sentence = log_size(log) + (f", from {files:,} files." if files > 1 else ".")
     if log["accuracy"] is not None:
         sentence += f" Accuracy is {log['accuracy']:.3f}."
     if log["median_response_time"] is not None:
@@ -169,7 +159,14 @@ def reading_blocks(result: Description) -> Iterator[Block]:
     if result.roles["practice"] < sum(result.roles.values()):
         roles = (f"{count:,} {role}" for role, count in result.roles.items() if count)
         sentence += f" By role: {', '.join(roles)}."
-    yield sentence
+    return sentence
+
+
+def reading_blocks(result: Description) -> Iterator[Block]:
+    """What was read and dropped."""
+    log, origin = result.log, result.origin
+    yield Heading("What was read")
+    yield size_sentence(result)
     if origin.layout != "tutorlens":
         yield f"The layout is {origin.layout_title}."
     mapping = [[ours, yours] for ours, yours in origin.columns.items()]

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tutorlens.words import as_one, kind_of
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -39,6 +41,8 @@ class Range:
     figures: Sequence[str]  # the same, as written
     verdict: str = ""
     truth: float | None = None
+    doubt: str = ""
+    """Why there is no verdict, where the range alone would seem to give one."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,21 @@ class RangeChart:
     rows: Sequence[Range]
     axis: Axis
     reference: float | None = 0.0
+    better: str | None = "higher"
+    """The welcome verdict, so that a colour means the same in every chart. None if neither is."""
+
+    def tone(self, row: Range) -> str:
+        if self.better is None or row.verdict not in ("higher", "lower"):
+            return row.verdict
+        return "better" if row.verdict == self.better else "worse"
+
+    @property
+    def doubts(self) -> list[str]:
+        kinds: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.doubt:
+                kinds.setdefault(kind_of(row.doubt), []).append(row.doubt)
+        return [as_one(alike) for alike in kinds.values()]
 
 
 @dataclass(frozen=True)
@@ -98,6 +117,13 @@ class Charts:
 
     charts: Sequence[RangeChart | Plot | Shades]
     small: bool = False
+
+
+@dataclass(frozen=True)
+class Downloads:
+    """Links to the files beside a report, by the ends of their names."""
+
+    endings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -161,8 +187,24 @@ class Bullets:
 
     entries: Sequence[tuple[str | Link, str]]
 
+    @classmethod
+    def unnamed(cls, texts: Sequence[str]) -> "Bullets":
+        return cls([("", text) for text in texts])
 
-Block = str | Heading | Table | Command | Charts | Folded | Section | Advice | Plan | Bullets
+
+Block = (
+    str
+    | Heading
+    | Table
+    | Command
+    | Charts
+    | Downloads
+    | Folded
+    | Section
+    | Advice
+    | Plan
+    | Bullets
+)
 """A plain string is a paragraph."""
 
 

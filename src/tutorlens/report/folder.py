@@ -18,6 +18,9 @@ from tutorlens.files import require_replaceable
 
 Files = Mapping[str, bytes]
 """By the end of the name, which follows the report's kind: `.html`, `-findings.csv`."""
+STEM = "\0stem\0"
+"""In a page, the start of its files' names, which the folder decides. No log's text can pass for
+it, since a page keeps no control character."""
 
 
 def require_folder(folder: str | os.PathLike[str]) -> None:
@@ -41,6 +44,8 @@ def save(folder: str | os.PathLike[str], reports: Mapping[str, Files]) -> dict[s
             ours = _ours(record)
             stems[kind] = _free_stem(path, kind, files, ours)
             named = {stems[kind] + ending: content for ending, content in files.items()}
+            if (page := f"{stems[kind]}.html") in named:
+                named[page] = named[page].replace(STEM.encode(), stems[kind].encode())
             digests = {name: sha256(content).hexdigest() for name, content in named.items()}
             new |= named | {record.name: json.dumps({"tutorlens": digests}).encode()}
             for name in ours:

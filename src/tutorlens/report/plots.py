@@ -1,12 +1,15 @@
 """Charts, as Vega-Lite specifications in plain dictionaries. Names from a log never go in: the
 renderer aborts on text that XML cannot hold."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tutorlens.errors import InputError
+
 INK, MUTED, GRID = "#1c2430", "#5a6573", "#e6e9ee"
-# Okabe and Ito's, which colour-blind readers tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#4a4a4a", "#56b4e9", "#8c6d31")
+# Mostly Okabe and Ito's, for colour-blind readers, less the green and red of better and worse.
+COLOURS = ("#0072b2", "#e69f00", "#4a4a4a", "#cc79a7", "#56b4e9", "#6a3d9a", "#8c6d31", "#9aa3ad")
 SHAPES = (
     "circle", "square", "triangle-up", "diamond",
     "triangle-down", "cross", "triangle-left", "triangle-right",
@@ -38,6 +41,8 @@ Spec = dict[str, Any]
 MOST_SERIES = len(COLOURS)
 MOST_PLOTTED = 6
 """Topics that get a chart of their own."""
+_ADDRESS_SPACE = 128 * 2**30
+CANNOT_DRAW = "Charts cannot be drawn under this process's limit on address space (ulimit -v)."
 
 
 def axis(field: str, title: str, style: str | None = None, **more: Any) -> Spec:
@@ -138,6 +143,27 @@ def _plot(rows: Rows, layers: list[Spec], small: bool) -> Spec:
     }
 
 
+def can_draw() -> bool:
+    """The renderer's JavaScript engine reserves 64 GB of addresses, though it uses little memory,
+    and aborts the whole process where `ulimit -v` refuses them."""
+    if sys.platform == "win32":
+        return True
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return limit == resource.RLIM_INFINITY or limit >= _ADDRESS_SPACE
+
+
+def titles(spec: Mapping[str, Any]) -> dict[str, str]:
+    """What each field is called on its axis."""
+    found: dict[str, str] = {}
+    for one in spec.get("layer", [spec]):
+        for channel in one.get("encoding", {}).values():
+            if "field" in channel and channel.get("title"):
+                found.setdefault(channel["field"], channel["title"])
+    return found
+
+
 def as_svg(spec: Mapping[str, Any]) -> str:
     import vl_convert
 
@@ -145,6 +171,8 @@ def as_svg(spec: Mapping[str, Any]) -> str:
 
 
 def as_png(spec: Mapping[str, Any]) -> bytes:
+    if not can_draw():
+        raise InputError(f"{CANNOT_DRAW} Raise that limit to draw the figures.")
     import vl_convert
 
     return vl_convert.vegalite_to_png({**spec, "config": CONFIG}, scale=2)

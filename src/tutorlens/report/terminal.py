@@ -1,9 +1,8 @@
 """Blocks as terminal text."""
 
 import io
-import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich import box
@@ -18,6 +17,7 @@ from tutorlens.report.blocks import (
     Bullets,
     Charts,
     Command,
+    Downloads,
     Folded,
     Heading,
     Plan,
@@ -27,38 +27,60 @@ from tutorlens.report.blocks import (
     Step,
     Table,
 )
-from tutorlens.report.wording import number, printable
+from tutorlens.report.wording import OPTION, counted, number, printable
 
-_OPTION = re.compile(r"(?<!\S)--[a-z-]+ (?:'[^']*'|\S+)")
+SCREEN = 40
+"""Lines that a busy person reads."""
+_NARROWEST, _MOST_NOTES = 80, 5
 _UNBROKEN_SPACE = "\ue000"  # Rich breaks lines at every real kind of space.
 
 
-def render(blocks: Iterable[Block]) -> str:
+def within_a_screen(answer: Sequence[Block], notes: Sequence[str], the_rest: str) -> list[Block]:
+    """The answer, then the first notes that fit, and where to find `the_rest`."""
+    room = SCREEN - height(answer) - 1
+    for shown in range(min(len(notes), _MOST_NOTES), -1, -1):
+        left = len(notes) - shown
+        last = the_rest
+        if left:
+            last = f"{counted(left, 'more note' if shown else 'note')}. "
+            last += the_rest or "--json gives them all."
+        closing = Bullets.unnamed([*notes[:shown], *filter(None, [last])])
+        if height([closing]) <= room:
+            break
+    return [*answer, closing] if closing.entries else list(answer)
+
+
+def height(blocks: Iterable[Block]) -> int:
+    """A narrower terminal gets more lines, and not less of the answer."""
+    return len(render(blocks, _NARROWEST).splitlines())
+
+
+def render(blocks: Iterable[Block], least_width: int = 0) -> str:
     page = io.StringIO()
-    console = Console(file=page, width=shutil.get_terminal_size((100, 24)).columns)
-    for block in _plain(blocks):
+    width = max(shutil.get_terminal_size((100, 24)).columns, least_width)
+    console = Console(file=page, width=width)
+    for place, block in enumerate(_plain(blocks)):
+        if place and not isinstance(block, Command):
+            console.print()
         if isinstance(block, Heading):
             title = printable(block.text)
             console.print(Text(f"{title}\n{'=' * min(len(title), console.width)}"))
         elif isinstance(block, Table):
             console.print(_terminal_table(block))
+        elif isinstance(block, Bullets):
+            for name, text in block.entries:
+                item = f"{getattr(name, 'text', name)} {text}".strip()
+                for at, part in enumerate(_prose(item).wrap(console, width - 2)):
+                    console.print(Text("  " if at else "- ") + part, soft_wrap=True)
         elif isinstance(block, Command):
             for line in block.text.split("\n"):
                 console.print(Text(f"  {printable(line)}"), soft_wrap=True)
         elif isinstance(block, Step):
             console.print(Text(printable(block.title)))
-            console.print(Padding.indent(Text(printable(f"{block.effect} {block.sure}")), 3))
+            console.print(Padding.indent(_prose(f"{block.effect} {block.sure}"), 3))
             console.print(Text(f"     {printable(block.command.text)}"), soft_wrap=True)
-        elif isinstance(block, Bullets):
-            entries = rich_table.Table.grid(padding=(0, 1))
-            entries.add_column()
-            entries.add_column(overflow="fold")
-            for name, text in block.entries:
-                entries.add_row("-", Text(printable(f"{getattr(name, 'text', name)} {text}")))
-            console.print(entries)
         else:
-            console.print(Text(_OPTION.sub(_unbroken, printable(block))))
-        console.print()
+            console.print(_prose(block))
     lines = page.getvalue().replace(_UNBROKEN_SPACE, " ").rstrip().splitlines()
     return "\n".join(line.rstrip() for line in lines)
 
@@ -85,7 +107,7 @@ def _plain(blocks: Iterable[Block]) -> Iterator[str | Heading | Table | Command 
         elif isinstance(block, Charts):
             yield from (_ranges(one) for one in block.charts if isinstance(one, RangeChart))
             yield from (_shares(one) for one in block.charts if isinstance(one, Shades))
-        elif not isinstance(block, Folded):
+        elif not isinstance(block, Downloads | Folded):
             yield block
 
 
@@ -103,9 +125,8 @@ def _shares(chart: Shades) -> Table:
     return Table([chart.title, *chart.columns], rows)
 
 
-def _unbroken(option: re.Match[str]) -> str:
-    """An option stays on one line with its value, to be pasted."""
-    return option[0].replace(" ", _UNBROKEN_SPACE)
+def _prose(text: str) -> Text:
+    return Text(OPTION.sub(lambda one: one[0].replace(" ", _UNBROKEN_SPACE), printable(text)))
 
 
 def _terminal_table(table: Table) -> rich_table.Table:

@@ -5,11 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+OPTION = re.compile(r"((?<!\S)(?:--[a-z][a-z-]*|-o\b)(?: (?!-)(?:'[^']*'|\S+))?)")
+"""An option with its value, which stay on one line, to be pasted."""
 
 
 def printable(text: str) -> str:
     """Names from a log must not steer the terminal."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def clipped(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def number(value: Any, style: str = ",.3f") -> str:
@@ -32,6 +38,11 @@ def joined(words: Sequence[str], most: int = 5) -> str:
 
 def log_size(log: Mapping[str, Any]) -> str:
     return joined([counted(log[f"{name}s"], name) for name in ("row", "learner", "item", "topic")])
+
+
+def dropped_sentence(log: Mapping[str, Any]) -> str:
+    dropped = "; ".join(f"{count:,} {reason}" for reason, count in log["dropped"].items())
+    return f"Rows left out: {dropped}." if dropped else ""
 
 
 def topic_title(log: Mapping[str, Any], topic: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from markupsafe import escape
 
 from tutorlens.errors import InputError
 from tutorlens.log.answer_log import AnswerLog
@@ -16,9 +17,10 @@ from tutorlens.log.exploring import describe
 from tutorlens.log.reading import read_log
 from tutorlens.report import markup
 from tutorlens.report.about_log import exploring, provenance, subtitle
-from tutorlens.report.blocks import Section
+from tutorlens.report.blocks import Downloads, Section
 from tutorlens.report.display import page_of, view_of
 from tutorlens.report.folder import Files, save
+from tutorlens.report.settings import short_paths
 from tutorlens.results import Result
 from tutorlens.tables import csv_bytes
 
@@ -58,10 +60,15 @@ def report_files(
         appendix.append(exploring(described))
         explored = {f"log_{name}": table for name, table in described.tables.items()}
     appendix.append(provenance(result.log, page.reading_notes, page.settings, log, described))
+    tables = _table_files(page.tables or result.to_dict(), explored)
+    where = "The page stands alone. These links work while the files are in the same folder."
+    appendix.append(Section("Tables", "The tables in full", [where, Downloads(list(tables))]))
     blocks = [*page.blocks[:1], *first, *page.blocks[1:]]
     page = replace(page, title=page.title + about, blocks=blocks, appendix=appendix)
     document = markup.render(page, subtitle(result.log, log), whole=True)
-    return {**_table_files(page.tables or result.to_dict(), explored), ".html": document.encode()}
+    for path, name in short_paths(page.settings).items():
+        document = document.replace(escape(path), escape(name))
+    return {**tables, ".html": document.encode()}
 
 
 def _table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) -> dict[str, bytes]:
@@ -81,7 +88,11 @@ def _table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) 
         for name, frame in (frames | dict(more)).items()
         if frame.height
     }
-    return files | packed | {".json": json.dumps(document, allow_nan=False).encode()}
+    return (
+        files
+        | packed
+        | {".json": json.dumps(document, allow_nan=False, separators=(",", ":")).encode()}
+    )
 
 
 def _frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

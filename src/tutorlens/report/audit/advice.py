@@ -4,6 +4,7 @@ Only a measure of learning can speak for a policy: easy questions raise accuracy
 item returns, whatever they teach.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,10 +13,11 @@ from tutorlens.auditing.stages import FIXED_ORDER
 from tutorlens.auditing.verdicts import FEWEST_TO_AUDIT
 from tutorlens.report.audit.wording import lift_figures, policy_title, pooled, unit_of
 from tutorlens.report.blocks import Advice
-from tutorlens.report.wording import counted, joined
+from tutorlens.report.wording import clipped, counted, joined
+from tutorlens.words import as_one, kind_of
 
 LEARNING = ("gain_per_minute", "gain", "next_probe")
-_UNWELCOME = {
+UNWELCOME = {
     "correct": "lower",
     "next_correct": "lower",
     "score": "lower",
@@ -59,7 +61,7 @@ def _from_findings(result: AuditResult) -> Advice:
         )
     if not settled:
         do = [
-            "Change nothing on this log's word. Every verdict is unknown.",
+            f"Change nothing on this log's word. {_nothing_settled(result)}",
             _to_settle(result, findings),
         ]
         return Advice(
@@ -94,11 +96,12 @@ def _from_findings(result: AuditResult) -> Advice:
     best = better[0]
     name = _quoted(best["policy"])
     own = [one for one in settled if one["policy"] == best["policy"]]
-    costs = [one for one in own if one["verdict"] == _UNWELCOME.get(one["reward"])]
+    costs = [one for one in own if one["verdict"] == UNWELCOME.get(one["reward"])]
     price = f" It would also {joined([_effect(result, one) for one in costs])}." if costs else ""
     do = [
         f"Try {name} on a random share of learners, and test both groups later.",
-        " ".join(one["sentence"] for one in own if one is best or one["reward"] == "gain") + price,
+        _together([one["sentence"] for one in own if one is best or one["reward"] == "gain"])
+        + price,
     ]
     others = dict.fromkeys(one["policy"] for one in better if one["policy"] != best["policy"])
     if others:
@@ -114,16 +117,54 @@ def mastery_commands(log: str) -> list[str]:
     ]
 
 
-def skipped_sentences(result: AuditResult) -> Iterator[str]:
+def unknown_though_clear(finding: Record) -> bool:
+    """A reader would take such a range for a verdict, and needs the reason."""
+    return bool(finding["verdict"] == "unknown" and finding["lift_low"] * finding["lift_high"] > 0)
+
+
+def skipped_sentences(result: AuditResult, most: int = _MOST_REASONS) -> Iterator[str]:
     by_reason: dict[str, list[Record]] = {}
     for topic in result.skipped:
-        by_reason.setdefault(topic["reason"], []).append(topic)
-    for reason, topics in list(by_reason.items())[:_MOST_REASONS]:
-        names = joined([repr(topic["topic"]) for topic in topics], 3)
+        by_reason.setdefault(kind_of(topic["reason"]), []).append(topic)
+    commonest = sorted(by_reason.values(), key=len, reverse=True)
+    if most == 1 and len(commonest) > 1:
+        rows = counted(sum(topic["rows"] for topic in result.skipped), "row")
+        yield f"{len(result.skipped):,} topics ({rows}) could not be audited."
+        return
+    for topics in commonest[:most]:
+        reason = as_one([topic["reason"] for topic in topics])
+        names = joined([repr(clipped(topic["topic"])) for topic in topics], 3)
         rows = counted(sum(topic["rows"] for topic in topics), "row")
         yield f"Topic{'s' * (len(topics) > 1)} {names} ({rows}): {reason}."
-    if len(by_reason) > _MOST_REASONS:
+    if len(by_reason) > most:
         yield f"{len(result.skipped):,} topics were not audited in all. The JSON gives each reason."
+
+
+def _nothing_settled(result: AuditResult) -> str:
+    """Parts of the log can have verdicts where the whole has none."""
+    parts = (("topic", result.findings), ("group", pooled(result.splits)))
+    settled = [
+        counted(len(names), key)
+        for key, findings in parts
+        if (names := {one[key] for one in findings if one["verdict"] != "unknown"})
+    ]
+    if settled:
+        return (
+            f"Over the whole log there is no verdict. There are some within {joined(settled)}, "
+            "but among so many comparisons a few come by chance."
+        )
+    if any(one["verdict"] != "unknown" for one in pooled(result.sweep)):
+        return "None of these ways of choosing has a verdict."
+    return "Every verdict is unknown."
+
+
+def _together(sentences: Sequence[str]) -> str:
+    """What a policy teaches a question and a minute, as one sentence where the rest is alike."""
+    parts = [re.fullmatch(r"(.* would teach )(.*)(, counting .*)", one) for one in sentences]
+    found = [one.groups() for one in parts if one]
+    if len(found) < len(sentences):
+        return " ".join(sentences)
+    return found[0][0] + " and ".join(amount for _, amount, _ in found) + found[0][2]
 
 
 def _quoted(policy: str) -> str:
@@ -153,7 +194,7 @@ def _effect(result: AuditResult, finding: Record) -> str:
     size = lift_figures(result, finding)[0].lstrip("+-")
     unit = "%" if about["unit"] == "percent" else f" {unit_of(result, finding['reward'])}"
     verb = "raise" if finding["verdict"] == "higher" else "lower"
-    return f"{verb} {about['label']} by {size}{unit}"
+    return f"{verb} {about['label'].removesuffix(' a minute')} by {size}{unit}"
 
 
 def _warnings(
@@ -206,9 +247,15 @@ def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
         f"The log settles {len(settled) or 'none'} of {counted(len(findings), 'comparison')} with "
         f"today's tutor, from {counted(findings[0]['learners'], 'learner')}.{rest}"
     )
-    thin = [one for one in findings if one["verdict"] == "unknown"]
-    if any(one["lift_low"] * one["lift_high"] > 0 for one in thin):
-        yield "Some ranges leave out zero and are still unknown: too little lies behind them."
+    if (used := max(one["rows"] for one in findings)) < result.log["rows"]:
+        yield (
+            f"They rest on {used:,} of the {result.log['rows']:,} rows: the practice answers that "
+            "could be audited. The other rows count only as history."
+        )
+    elif used > result.log["rows"]:
+        yield f"They rest on {used:,} answers, since an answer counts once in each of its topics."
+    if any(map(unknown_though_clear, findings)):
+        yield "A range marked * leaves out zero and is still no verdict. Its chart says why."
     if result.settings["method"] == "paper":
         yield "Each range is a 95% interval, which allows for chance and not for a wrong model."
         yield from filter(None, [result.assumption])
@@ -218,7 +265,7 @@ def _how_sure(result: AuditResult, findings: Sequence[Record]) -> Iterator[str]:
             f"{opening} true figure should lie in its range 19 times in 20. Ranges are wider for "
             "questions that the tutor rarely asks."
         )
-    if any(one["reward"] == "gain" for one in settled):
+    if any(one["reward"].startswith("gain") for one in settled):
         yield (
             "Lasting learning counts the items still known after a delay. It comes from a model "
             "of memory fitted to this log (the knowledge model), not from a test."

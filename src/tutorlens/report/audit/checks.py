@@ -6,7 +6,17 @@ from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.report import plots
 from tutorlens.report.audit.advice import skipped_sentences
 from tutorlens.report.audit.wording import model_table, policy_title, pooled, reward_title
-from tutorlens.report.blocks import Block, Charts, Folded, Heading, Plot, Section, Table, long_table
+from tutorlens.report.blocks import (
+    Block,
+    Bullets,
+    Charts,
+    Folded,
+    Heading,
+    Plot,
+    Section,
+    Table,
+    long_table,
+)
 from tutorlens.report.plots import MOST_PLOTTED
 from tutorlens.report.wording import interval_text, number
 
@@ -16,7 +26,7 @@ MOST_ROWS = 100
 
 def checks(result: AuditResult) -> Section:
     topics = result.topics[:MOST_ROWS]
-    parts: list[Block] = [*result.notes]
+    parts: list[Block] = [Bullets.unnamed(result.notes)]
     if result.skipped:
         parts += [Heading("Not audited"), *skipped_sentences(result)]
     parts += [
@@ -53,7 +63,7 @@ def _support(result: AuditResult) -> Iterator[Block]:
             number(one["model_error"]),
             number(one["mean_weight"], ".2f"),
             number(one["ess_learners"], ",.0f"),
-            number(one["hidden_influence"], ".2f"),
+            _influence(one["hidden_influence"]),
         ]
         for one in findings
         if one["reward"] == findings[0]["reward"]
@@ -64,12 +74,18 @@ def _support(result: AuditResult) -> Iterator[Block]:
             "Unsupported is the share of a policy's choices that the tutor almost never makes. "
             "Only a model speaks for those, so the range widens by that share times the model "
             "error allowed. The mean weight is near 1 where the tutor is well modelled and covers "
-            "the policy. Hidden influence is the factor by which something unlogged would have to "
-            "sway the odds of a choice to overturn the verdict."
+            "the policy. The last column says how strongly something unlogged, such as a teacher, "
+            "would have to sway the choice of questions to overturn the verdict."
         )
         columns = ["Unsupported", "Model error allowed", "Mean weight", "Effective learners"]
         outcome = reward_title(result, findings[0]["reward"])
-        yield Table([outcome, *columns, "Hidden influence"], rows)
+        yield Table([outcome, *columns, "Overturned by"], rows)
+
+
+def _influence(odds: float | None) -> str:
+    if odds is None:
+        return "-"
+    return "a slight sway" if odds < 1.25 else "a clear sway" if odds < 2 else "only a strong sway"
 
 
 def _outcome_table(topics: Sequence[Record]) -> Table:

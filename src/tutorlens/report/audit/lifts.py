@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tutorlens.auditing.result import AuditResult, Record
 from tutorlens.report import plots
-from tutorlens.report.audit.advice import LEARNING
+from tutorlens.report.audit.advice import LEARNING, UNWELCOME, unknown_though_clear
 from tutorlens.report.audit.wording import (
     DIFFERENCE,
     LIFT,
@@ -39,6 +39,7 @@ _MEANINGS = {
     "next_correct": "The share right the next time that the item is asked. It favours easy items.",
     "gain": "How many more items a learner knows after a delay, thanks to one question, by a "
     "model of memory.",
+    "gain_per_minute": "The same, for each minute of the learner's time.",
     "next_probe": "The share right on the learner's next randomly drawn question.",
     "continued": "The share of questions after which the learner answers another in that sitting.",
 }
@@ -60,7 +61,15 @@ def lift_range(
     truth: float | None = None,
 ) -> Range:
     numbers, figures = lift_numbers(result, record, keys), lift_figures(result, record, keys)
-    return Range(label, numbers, figures, record.get("verdict", ""), truth)
+    verdict = record.get("verdict", "")
+    doubt = record["reason"] if verdict and keys == LIFT and unknown_though_clear(record) else ""
+    return Range(label, numbers, figures, verdict, truth, doubt)
+
+
+def _better(reward: str) -> str | None:
+    """Only its owner knows which way is better for a column of their own."""
+    worse = "lower" if reward in LEARNING else UNWELCOME.get(reward)
+    return {"lower": "higher", "higher": "lower"}.get(worse or "")
 
 
 def by_reward(result: AuditResult, records: Sequence[Record]) -> Iterator[tuple[str, list[Record]]]:
@@ -78,7 +87,8 @@ def overall(result: AuditResult) -> Section:
         title = reward_title(result, reward)
         if result.rewards[reward]["unit"] == "points":
             title += f" (today {own[0]['deployed']:.1%})"
-        charts.append(RangeChart(title, _against_today(result, reward), rows, shared_axis([rows])))
+        unit = _against_today(result, reward)
+        charts.append(RangeChart(title, unit, rows, shared_axis([rows]), better=_better(reward)))
     ways = [
         [policy_title(policy), f"{_WAYS.get(policy.partition(':')[0], 'Your own.')} ({policy})"]
         for policy in result.settings["policies"]
@@ -99,7 +109,8 @@ def overall(result: AuditResult) -> Section:
         sentences += [Heading(reward_title(result, reward)), *(one["sentence"] for one in own)]
     parts: list[Block] = [
         "The dot is the best estimate, the bar is its range, and the upright line is today's "
-        "tutor. A hollow grey dot means that the log cannot tell.",
+        "tutor. Green is better on that measure and red is worse; a hollow grey dot means that the "
+        "log cannot tell.",
         Charts(charts),
         Folded("What the names mean", words),
         Folded("Each finding in words, with what would settle the unknown ones", sentences),
@@ -136,7 +147,10 @@ def _apart(result: AuditResult, findings: Sequence[Record], key: str) -> Iterato
             groups.setdefault(one["policy"], []).append(lift_range(result, one, one[key]))
         axis, title = shared_axis(list(groups.values())), reward_title(result, reward)
         unit = _against_today(result, reward)
-        charts = [RangeChart(policy_title(name), unit, rows, axis) for name, rows in groups.items()]
+        charts = [
+            RangeChart(policy_title(name), unit, rows, axis, better=_better(reward))
+            for name, rows in groups.items()
+        ]
         if place > 0:
             yield Folded(title, [Charts(charts)])
         elif len(own) <= 60:
@@ -163,10 +177,10 @@ def _tally(findings: Sequence[Record], key: str) -> Table:
 
 def trade_off(result: AuditResult) -> Iterator[Section]:
     findings = dict(by_reward(result, pooled(result.findings)))
-    learning = [name for name in (*LEARNING, "next_correct") if name in findings]
+    learning = [name for name in LEARNING if name in findings]
     parts: list[Block] = [
-        "Easier questions raise accuracy, and need not raise learning. This audit lacks a measure "
-        "of one of the two, so it cannot show how they trade off."
+        "Easier questions raise accuracy, and need not raise learning. This audit lacks a fair "
+        "measure of one of the two, so it cannot show how they trade off."
     ]
     if learning and "correct" in findings:
         charts = [_crosses(result, findings["correct"], findings[name]) for name in learning[:2]]
@@ -176,8 +190,6 @@ def trade_off(result: AuditResult) -> Iterator[Section]:
             *result.disagreements,
             Charts(charts),
         ]
-        if "next_correct" in learning[:2]:
-            parts.append("Accuracy when the item returns also favours easy items.")
     if result.sweep:
         parts += [
             Heading("How easy should questions be?"),
@@ -292,7 +304,9 @@ def truths(results: Mapping[str, AuditResult], records: Sequence[Record]) -> Sec
             ]
             title = reward_title(result, reward) + _METHODS[method]
             unit = f"{unit_of(result, reward).capitalize()} against today's tutor"
-            charts.append(RangeChart(title, unit, rows, shared_axis([rows])))
+            charts.append(
+                RangeChart(title, unit, rows, shared_axis([rows]), better=_better(reward))
+            )
     opening = (
         "This log is simulated, so the truth is known: it is the black tick. The dot is the "
         "audit's estimate from the log alone, and the bar is its range."

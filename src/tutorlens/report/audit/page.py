@@ -10,7 +10,7 @@ from tutorlens.report.audit import lifts
 from tutorlens.report.audit.advice import advise, mastery_commands
 from tutorlens.report.audit.checks import checks
 from tutorlens.report.audit.estimators import estimators
-from tutorlens.report.audit.wording import pooled, with_topic_titles
+from tutorlens.report.audit.wording import pooled, reward_title, with_topic_titles
 from tutorlens.report.blocks import Page
 
 
@@ -35,7 +35,10 @@ def audit_page(result: AuditResult, log: AnswerLog | None, described: Descriptio
         "Tutor audit" + (", by the paper's method" * (result.settings["method"] == "paper")),
         [advice, *sections],
         appendix=[checks(result), *estimators(result)] if result.topics else (),
-        settings=result.settings,
+        settings={
+            **result.settings,
+            "rewards": [reward_title(result, one) for one in result.rewards],
+        },
         reading_notes=result.reading_notes,
         tables=tables,
         explores=True,

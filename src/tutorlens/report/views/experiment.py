@@ -21,7 +21,7 @@ from tutorlens.report.blocks import (
     Table,
     shared_axis,
 )
-from tutorlens.report.wording import counted, joined, number
+from tutorlens.report.wording import clipped, counted, joined, number
 
 REPORT = "experiment"
 _MOST_ARMS_SHOWN, _MOST_ROWS = 8, 14
@@ -147,7 +147,8 @@ def _chart(result: ExperimentResult, name: str) -> RangeChart | None:
     title = _title(result, name).removesuffix(" %")
     title += " (no measure of learning)" * (name == "practice_accuracy")
     against = f"{'Difference' if unit == 'plain' else unit.capitalize()} against {result.control}"
-    return RangeChart(title, against, rows, shared_axis([rows])) if rows else None
+    better = "lower" if result.outcomes[name]["lower_is_better"] else "higher"
+    return RangeChart(title, against, rows, shared_axis([rows]), better=better) if rows else None
 
 
 def _sizes(result: ExperimentResult) -> str:
@@ -220,7 +221,7 @@ def plan(result: ExperimentPlan) -> Iterator[Block]:
     yield f"Log: {'; '.join(result.to_log)}. Read the result once, at the planned size."
 
 
-def arm_blocks(records: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
+def arm_blocks(records: Sequence[Mapping[str, Any]], *, brief: bool = False) -> Iterator[Block]:
     """The audit's `arms`: the test or the probes first, and then practice accuracy."""
     pooled = {(one["reward"], one["arm"]): one for one in records if one["topic"] is None}
     titles = {"test": "Test", "probes": "Probes", "correct": "Practice accuracy"}
@@ -229,16 +230,16 @@ def arm_blocks(records: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
         return
     arms = {arm: one for (reward, arm), one in pooled.items() if reward in shown}
     rows = []
-    for arm in sorted(arms)[:_MOST_ARMS_SHOWN]:
+    for arm in sorted(arms)[: 5 if brief else _MOST_ARMS_SHOWN]:
         cells = [_arm_cell(pooled.get((name, arm))) for name in shown]
-        rows.append([arm, f"{arms[arm]['learners']:,}", *cells])
+        rows.append([clipped(arm, 16) if brief else arm, f"{arms[arm]['learners']:,}", *cells])
     yield Table(["Arm", "Learners", *(f"{titles[name]} % (95%)" for name in shown)], rows)
     said = [f"Each later arm is against the first, by {next(iter(arms.values()))['unit']}."]
     if len(arms) > len(rows):
         said.append(f"{counted(len(arms) - len(rows), 'more arm')} in the JSON.")
     if shown[0] not in LEARNING:
         said.append("With no test or probes, this cannot tell which arm learned more.")
-    said += [_NOT_LEARNING] * ("correct" in shown)
+    said += [_NOT_LEARNING] * ("correct" in shown and not brief)
     if switched := sum(one["in_two_arms"] for one in arms.values()):
         said.append(f"In two arms, and kept in the first: {counted(switched, 'learner')}.")
     yield " ".join([*said, "`tutorlens experiment analyse` checks the test and says what to ship."])
