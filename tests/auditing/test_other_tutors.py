@@ -127,6 +127,19 @@ def test_an_order_that_nothing_explains_widens_the_range_until_it_holds(curricul
     assert "no reason that the log shows" in " ".join(result.notes)
 
 
+@pytest.mark.parametrize("concepts", [False, True])
+def test_a_course_that_gets_harder_is_no_match_of_difficulty_to_level(concepts):
+    def locked(right):
+        return np.arange(12) // 4 > right.sum(axis=1, keepdims=True) // 6
+
+    ease = np.repeat([1.5, 0.5, -0.5], 4) + np.tile([-0.1, 0, 0, 0.1], 3)
+    log, chances = taught(lambda right, wrong: -50 * locked(right), ease=ease, locked=locked)
+    log = log.with_columns(concept=pl.col("item") // 4) if concepts else log
+    result, finding, lift = audited(log, chances)
+    assert finding.lift_low < lift < finding.lift_high
+    assert len(result.topics[0]["eligibility"]["prerequisites"]) == 2 * concepts
+
+
 def test_prerequisites_of_unknown_items_are_refused(curriculum, tmp_path):
     (tmp_path / "order.csv").write_text("item,prerequisite\n4,Atlantis\n")
     with pytest.raises(InputError, match="Atlantis"):

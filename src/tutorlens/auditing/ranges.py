@@ -88,6 +88,7 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
         share = np.minimum(share + unplayed, 1)
         lifts = lifts + by_propensities + by_rare_choices + share * by_probes
+        share = np.maximum(share, sums["hidden"] / rows)
     share, allowed = np.nan_to_num(share, nan=1), np.nan_to_num(allowed, nan=deviation)
     lift, low, high = interval(lifts)
     sampling = (high - low) / 2

@@ -44,6 +44,7 @@ class Support:
     narrowness: Floats  # the policy's probability of its own choice over chance's
     exact: Floats  # 1 where the weight comes from a logged propensity, and so counts in full
     ahead: Floats  # 1 where the policy's choice comes sooner than the log has ever had that item
+    hidden: Floats  # the least share that rests on the model, whatever the weights
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,7 @@ def _lift_sums(
         return values if kept.all() else values.compress(kept, axis=-1)
 
     nothing = np.zeros_like(scores.weight)
-    support = scores.support or Support(scores.weight, *[nothing] * 6)
+    support = scores.support or Support(scores.weight, *[nothing] * 7)
     weight, thin, probe = map(taken, (support.weight, support.thin, support.probe_weight))
     exact, unsupported = taken(support.exact), taken(support.unsupported)
     exact_weight = weight * exact
@@ -150,6 +150,7 @@ def _lift_sums(
         "thin": thin,
         "narrowness": taken(support.narrowness),
         "ahead": taken(support.ahead),
+        "hidden": taken(support.hidden),
         "probe_weight": probe,
         "probe_square": probe**2,
         "excess_square": excess**2,

@@ -94,7 +94,7 @@ class Course:
         shown, right = (learners.field(eq.ITEM, name) for name in (eq.SHOWN, eq.RIGHT))
         barred = (shown > 0).sum(axis=1, keepdims=True) < self.earliest
         for gate in self.gates:
-            barred[:, gate.items] |= ~gate.is_open(shown, right)[:, None]
+            barred[:, gate.items] |= ~gate.is_open(shown, right, as_logged=False)[:, None]
         return barred
 
 

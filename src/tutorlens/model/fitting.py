@@ -34,6 +34,8 @@ _ROUGH_STAGES = (5, 8)
 _CLOSE = 0.002
 _HOPELESS = 5 * _CLOSE
 _LEAST_SHARE = 0.02
+# In log-odds: about what a first question teaches in the real logs that do repeat items.
+_UNSEEN_LEARNING = 1.0
 
 
 @dataclass(frozen=True)
@@ -211,6 +213,12 @@ def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
     loadings = np.linalg.cholesky(covariance[np.ix_(kept, kept)] + 1e-12 * np.eye(len(kept)))
     loadings[:LATENT] *= latent_slope[:, None]
 
+    errors = {names[at]: row for at, row in zip(kept, loadings, strict=True)}
+    if "item.seen.kept" not in errors:
+        # No item came back, so the log cannot say what a question teaches of it.
+        errors = {name: np.append(row, 0) for name, row in errors.items()}
+        errors["item.seen.kept"] = np.append(np.zeros(len(kept)), _UNSEEN_LEARNING)
+
     counts = tree.totals(np.bincount(rows.item, rows.answered, len(rows.paths)))
     lucky = tree.totals(np.bincount(rows.item, rows.lucky * rows.answered, len(rows.paths)))
     lucky = np.where(counts > 0, lucky / np.maximum(counts, 1), lucky[0] / counts[0])
@@ -244,7 +252,7 @@ def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
         np.array([fitted.get(name, 0.0) for name in eq.WEIGHTS], float),
         traits,
         {name: turn - centre for name, turn in turns.items()},
-        {names[at]: row for at, row in zip(kept, loadings, strict=True)},
+        errors,
         covariates=np.array(list(starting("covariate.").values())),
     )
 

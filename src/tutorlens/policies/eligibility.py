@@ -55,7 +55,9 @@ class Eligibility:
         answers = right + learners.field(eq.ITEM, eq.WRONG)
         allowed &= ~self.studied_first | (shown > answers * self.pretested)
         for gate in self.gates:
-            allowed[:, gate.items] &= gate.is_open(shown, right)[:, None]
+            allowed[:, gate.items] &= gate.is_open(shown, right, as_logged=pool is not None)[
+                :, None
+            ]
         return allowed if self.repeats else allowed & (answers == 0)
 
     def is_ahead(self, learners: Learners, items: Codes) -> Mask:

@@ -1,7 +1,7 @@
 """What a tutor always teaches before what: prerequisites, and order that nothing explains."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _FEWEST_ENTRANTS = 20
 _MOST_CONCEPTS = 200
 _ALIKE_EASE = 0.3
 """Logits within which a tutor that matches difficulty to level would take one item for another."""
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _AS_READILY = 0.9, 0.75
 _NAMES = ("item", "concept", "skill", "topic")
 _NEEDS = ("prerequisite", "prerequisites", "requires", "needs", "after")
 
@@ -63,11 +63,13 @@ class Gate:
     items: Places
     needed: Places
     least: Floats  # of `_progress`
+    sharp: bool = True
+    """Whether that much is also enough. If not, only having met the items shows them open."""
 
-    def is_open(self, shown: Floats, right: Floats) -> Mask:
+    def is_open(self, shown: Floats, right: Floats, *, as_logged: bool) -> Mask:
         """From each learner's counts for every item, (learners, items)."""
-        done = _progress(shown[:, self.needed], right[:, self.needed])
-        return np.asarray((done >= self.least).all(axis=1) | shown[:, self.items].any(axis=1))
+        done = (_progress(shown[:, self.needed], right[:, self.needed]) >= self.least).all(axis=1)
+        return np.asarray(done & (self.sharp or not as_logged) | shown[:, self.items].any(axis=1))
 
     def facts(self) -> dict[str, Any]:
         return {"item": self.name, "prerequisite": self.needs, "inferred": self.inferred}
@@ -86,8 +88,9 @@ def find_order(
     for place, concept in enumerate(topic.concepts):
         if concept is not None:
             concepts.setdefault(concept, []).append(place)
+    adapts = _follows_level(line, ease)
     if given is None:
-        gates = list(_inferred_gates(line, concepts, ease))
+        gates = list(_inferred_gates(line, concepts, ease, adapts))
     else:
         groups = {name: [place] for place, name in enumerate(topic.items)} | concepts
         gates = [
@@ -95,10 +98,23 @@ def find_order(
             for name, need in given.pairs
             if name in groups and need in groups
         ]
-    earliest = _unexplained_order(line, ease)
+    earliest = _unexplained_order(line, ease, adapts)
+    by_name: dict[str, list[Gate]] = {}
     for gate in gates:
         earliest[gate.items] = 0
-    return gates, earliest
+        by_name.setdefault(gate.name, []).append(gate)
+    sharp = {name: len(own[0].items) == 1 or _is_sharp(line, own) for name, own in by_name.items()}
+    return [replace(gate, sharp=sharp[gate.name]) for gate in gates], earliest
+
+
+def _follows_level(line: Sequences, ease: Floats) -> bool:
+    """Whether questions get easier across a miss, by three standard errors.
+
+    A course that only gets harder as it goes is no match of difficulty to level.
+    """
+    missed = np.flatnonzero((line.correct[1:-1] == 0) & (line.learner[:-2] == line.learner[2:]))
+    easing = ease[line.item[missed + 2]] - ease[line.item[missed]]
+    return bool(easing.sum() > 3 * np.linalg.norm(easing))
 
 
 def _gate(
@@ -125,8 +141,26 @@ def _gate(
     return Gate(name, need, inferred, items, needed, least)
 
 
+def _is_sharp(line: Sequences, gates: Sequence[Gate]) -> bool:
+    """Whether a concept comes as readily once its gates seem open as just after it has begun."""
+
+    def so_far(counted: Mask) -> Places:
+        before = np.cumsum(counted) - counted
+        return before - before[line.learner_start]
+
+    seems_open, within = np.ones(len(line), bool), np.isin(line.item, gates[0].items)
+    counts = np.ones(len(line), bool), line.correct == 1, line.first_showing, _first_right(line)
+    for gate in gates:
+        needed = np.isin(line.item, gate.needed)
+        for counted, least in zip(counts, gate.least, strict=True):
+            seems_open &= so_far(needed & counted) >= least
+    asked = so_far(within)
+    waiting, begun = within[seems_open & (asked == 0)], within[asked == 1]
+    return bool(waiting.sum() * len(begun) >= _AS_READILY * begun.sum() * len(waiting))
+
+
 def _inferred_gates(
-    line: Sequences, concepts: dict[str, list[int]], ease: Floats
+    line: Sequences, concepts: dict[str, list[int]], ease: Floats, adapts: bool
 ) -> Iterator[Gate]:
     """Between whole concepts, where nearly everyone meets one first, and not for being easier."""
     if not 1 < len(concepts) <= _MOST_CONCEPTS:
@@ -149,11 +183,11 @@ def _inferred_gates(
         own, other = ease[gate.items], ease[gate.needed]
         apart = abs(own.mean() - other.mean()) > own.std() + other.std()
         # A tutor that climbs through difficulties passes a concept by, and does not finish it.
-        if not apart or gate.least[2] == len(gate.needed):
+        if not (adapts and apart) or gate.least[2] == len(gate.needed):
             yield gate
 
 
-def _unexplained_order(line: Sequences, ease: Floats) -> Floats:
+def _unexplained_order(line: Sequences, ease: Floats, adapts: bool) -> Floats:
     items, new = len(ease), line.first_showing
     item, learners = line.item[new], np.bincount(line.item[new], minlength=items)
     both, waits = np.zeros((items, 2)), np.zeros(items, bool)
@@ -174,8 +208,8 @@ def _unexplained_order(line: Sequences, ease: Floats) -> Floats:
     sooner = np.zeros(items)
     for one in np.flatnonzero(waits & (high > low)):
         sooner[one] = earliest[one] - np.quantile(earliest[order[low[one] : high[one]]], 0.25)
-    explained = sooner[waits].sum() < earliest[waits].sum() / 3
-    return both * (waits & ~explained)[:, None]
+    explained = adapts and bool(sooner[waits].sum() < earliest[waits].sum() / 3)
+    return both * (waits & (not explained))[:, None]
 
 
 def _is_a_deck(line: Sequences) -> bool:

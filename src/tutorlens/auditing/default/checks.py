@@ -48,12 +48,15 @@ class HeldOut:
 
     fold: Fold
     replay: Replay
+    outcomes: Replay
     context: Floats
 
     @classmethod
     def of(cls, log: AnswerLog, rows: Sequences, fold: Fold) -> "HeldOut":
-        replay = fold.knowledge.replay(log, rows)
-        return cls(fold, replay, fold.knowledge.context.for_choices(log, replay.sequences))
+        replay, outcomes = fold.knowledge.replays(log, rows)
+        return cls(
+            fold, replay, outcomes, fold.knowledge.context.for_choices(log, replay.sequences)
+        )
 
     def choices(
         self, topic: str, eligibility: Eligibility, among: Mask, most: int

@@ -14,7 +14,7 @@ from tutorlens.model.batch import BatchModel
 from tutorlens.model.sequences import Codes, Floats, Places, Sequences, logged_numbers
 
 _MOST_LEVELS = 12
-_PRIOR_LEARNERS = 20
+_PRIOR_LEARNERS, _RECENT_ITEMS = 20, 51
 # A fit that knows nothing of tracks puts most of their difference in the items.
 _SKILL_SCALE = 3.0
 # In simulated tracks, knowing each learner's own moved ease by this much more than the signal did.
@@ -68,33 +68,43 @@ class Context:
     def with_signals(self, rows: Sequences, rough: BatchModel) -> tuple["Context", Floats]:
         """What being given an item says of a learner. Also each row's learner's own part in it."""
         last = rough.replay(rows).walk(learners=True)[1][rows.starts[1:] - 1].T
-        skill = eq.descend(0, 0, rough.weights[eq.VARIANCE], last[eq.PRECISION], last[eq.EVIDENCE])[
-            0
-        ]
+        skill = eq.descend(
+            last[eq.PRIOR_MEAN],
+            0,
+            rough.weights[eq.VARIANCE],
+            last[eq.PRECISION],
+            last[eq.EVIDENCE],
+        )[0]
         own = np.repeat(skill - skill.mean(), np.diff(rows.starts))
         first, items = rows.first_showing, len(rows.paths)
         total, count = (np.bincount(rows.item[first], one, items) for one in (own[first], None))
-        return replace(self, signals=np.array([total, count])), own
+        # Each item borrows, by empirical Bayes, from a line in ease: tracks mostly follow it.
+        ease, topic = rough.item_traits[:, eq.EASE], rows.paths[:, eq.TOPIC]
+        ease = (
+            ease
+            - (np.bincount(topic, count * ease) / np.maximum(np.bincount(topic, count), 1))[topic]
+        )
+        line = ease * (total @ ease) / (count @ ease**2 + 1e-9)
+        noise, seen = own.var() + 1e-9, count > 0
+        beyond_chance = (
+            np.sum((total - count * line)[seen] ** 2 / count[seen] - noise) / count.sum()
+        )
+        borrowed = noise / np.clip(beyond_chance, noise / 1000, noise / _PRIOR_LEARNERS)
+        return replace(self, signals=np.array([total + borrowed * line, count + borrowed])), own
 
     def hidden_ease(self, model: BatchModel) -> Floats:
         """(items,) what a hidden track may still add to ease: the signal shows it in part."""
         assert self.signals is not None
         total, count = self.signals
-        return (
-            -_SIGNAL_MISSES
-            * model.covariates[-1]
-            * _SKILL_SCALE
-            * total
-            / (count + _PRIOR_LEARNERS)
-        )
+        return -_SIGNAL_MISSES * model.covariates[-2:].sum() * _SKILL_SCALE * total / count
 
     def with_covariates(
         self, log: AnswerLog, rows: Sequences, own: Floats | None = None, *, at_row: bool = False
     ) -> Sequences:
         """What the prior mean of a learner's skill draws on.
 
-        For the learners behind the signals, `own` takes their own later answers out of them. A
-        likelihood must condition on the item that was chosen, so in fitting it counts `at_row`.
+        For the learners behind the signals, `own` takes their own later answers out of them. With
+        `at_row`, the item just given counts too.
         """
         first, columns = rows.place[rows.learner_start], []
         for name, (centre, scale) in self.scales.items():
@@ -110,9 +120,14 @@ class Context:
             total, count = self.signals[:, rows.item]
             if own is not None:
                 total, count = total - own, count - 1
-            shown = rows.earlier_sum(1.0 * rows.closes) + at_row + 0.2
-            signal = _SKILL_SCALE * total / (count + _PRIOR_LEARNERS)
-            columns.append((rows.earlier_sum(signal * rows.closes) + at_row * signal) / shown)
+            signal = _SKILL_SCALE * total / count
+            # The median passes over the odd item from another track, and the mean suits a blend.
+            own_signal = pl.col("signal") if at_row else pl.when("closes").then("signal").shift()
+            recent = (own_signal.rolling_median, own_signal.rolling_mean)
+            table = pl.DataFrame({"learner": rows.learner, "closes": rows.closes, "signal": signal})
+            for summary in recent:
+                so_far = summary(_RECENT_ITEMS, min_samples=1).over("learner").fill_null(0)
+                columns.append(table.select(so_far).to_series().to_numpy().round(9))
         return replace(rows, covariates=np.array(columns, float).reshape(len(columns), len(rows)).T)
 
     def for_choices(self, log: AnswerLog, rows: Sequences) -> Floats:

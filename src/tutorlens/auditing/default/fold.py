@@ -24,7 +24,8 @@ from tutorlens.stats.sampling import at_most
 
 MOST_ROWS = 250_000
 """Of a half, for its models. Beyond this their error is mostly of form, and not of sampling."""
-_ROUGH_ROWS, _REWARD_ROWS = 60_000, 60_000
+_ROUGH_ROWS, _REWARD_ROWS = 40_000, 60_000
+_MOST_ROUNDS, _TELLING_SIGNAL = 3, 0.25  # the latter in logits of skill
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,19 @@ class Knowledge:
     model: BatchModel
     variants: list[BatchModel]
     """Draws over the forms of memory and their parameters."""
+    hidden: float
+    """How much the tutor's choices say of skill beyond the log, in logits. No weight corrects what
+    that leaves unseen, so at least this share of any policy rests on the model."""
 
-    def replay(self, log: AnswerLog, rows: Sequences) -> Replay:
-        return self.model.replay(self.context.with_covariates(log, rows))
+    def replays(
+        self, log: AnswerLog, rows: Sequences, own: Floats | None = None
+    ) -> tuple[Replay, Replay]:
+        """From earlier rows alone, for whatever chooses an item. Then, for predicting outcomes, the
+        same with what the tutor's own choice at the row gives away about the learner."""
+        before, chosen = (
+            self.context.with_covariates(log, rows, own, at_row=one) for one in (False, True)
+        )
+        return self.model.replay(before), self.model.replay(chosen)
 
 
 @dataclass(frozen=True)
@@ -48,28 +59,33 @@ class Fold:
 
 def fit_knowledge(
     log: AnswerLog, rows: Sequences, hashes: NDArray[np.uint64], settings: Settings, seed: int
-) -> tuple[Knowledge, Replay]:
-    """Also its replay of the rows that it was fitted to."""
+) -> tuple[Knowledge, Replay, Replay]:
+    """Also its `replays` of the rows that it was fitted to."""
     context = Context.of(log, rows, settings.covariates)
-    rows = context.with_covariates(log, rows)
-    context, own = context.with_signals(rows, rough_fit(sampled(rows, hashes, _ROUGH_ROWS), seed))
-    forms = fit_forms(
-        context.with_covariates(log, rows, own, at_row=True), hashes, seed=seed, fewest_learners=2
-    ).forms
+    known = context.with_covariates(log, rows)
+    # A fit that is blind to tracks sees their order only roughly, so each round sharpens the next.
+    for again in range(_MOST_ROUNDS):
+        rough = rough_fit(sampled(known, hashes, _ROUGH_ROWS), seed)
+        if again and np.std(known.covariates[:, -2:] @ rough.covariates[-2:]) < _TELLING_SIGNAL:
+            break
+        context, own = context.with_signals(known, rough)
+        known = context.with_covariates(log, rows, own, at_row=True)
+    forms = fit_forms(known, hashes, seed=seed, fewest_learners=2).forms
     for form in forms:
         form.traits[-len(rows.paths) :, eq.EASE_FROM_CHOICES] += context.hidden_ease(form)
+    hidden = float(np.std(known.covariates[:, -2:] @ forms[0].covariates[-2:]))
     # In one order for both halves, since an error of form is common to them.
     by_name = sorted(forms, key=lambda form: form.name)
     variants = plausible_models(by_name, DRAWS // 2, seed)
-    return Knowledge(context, forms[0], variants), forms[0].replay(
-        context.with_covariates(log, rows, own)
-    )
+    knowledge = Knowledge(context, forms[0], variants, min(hidden, 1.0))
+    return knowledge, *knowledge.replays(log, rows, own)
 
 
 def fit_fold(
     log: AnswerLog,
     knowledge: Knowledge,
     replay: Replay,
+    outcomes: Replay,
     *,
     eligibilities: dict[str, Eligibility],
     formats: Formats,
@@ -96,7 +112,7 @@ def fit_fold(
         rule = fit_format_rule(
             features, ratings, rated, asked_as[used], on_probes, formats, arms, rng
         )
-    used, asked = as_logged(replay, _REWARD_ROWS)
+    used, asked = as_logged(outcomes, _REWARD_ROWS)
     own = {reward: values[rows.place[used]] for reward, values in observed.items()}
     own = {reward: values for reward, values in own.items() if not np.isnan(values).all()}
     models = fit_reward_models(asked, rows.correct[used], own, len(rows.paths), time_limit)

@@ -54,6 +54,7 @@ class Half:
     """Some learners of a shard, as the models of the other half see them."""
 
     replay: Replay
+    outcomes: Replay
     hashes: NDArray[np.uint64]  # of every learner code
     context: Floats
     chances: Floats  # with the learned correction
@@ -85,7 +86,7 @@ class DefaultMethod:
                 lambda own: fit_knowledge(sample, halves[own], hashes, settings, seeds[own]),
                 HALVES,
             )
-            ease = np.mean([one.model.item_traits[:, eq.EASE] for one, _ in knowledge], axis=0)
+            ease = np.mean([one.model.item_traits[:, eq.EASE] for one, *_ in knowledge], axis=0)
             eligible = partial(
                 find_eligibility,
                 repeats={"yes": True, "no": False, "auto": None}[settings.repeats],
@@ -148,7 +149,14 @@ class DefaultMethod:
             half = checks.HeldOut.of(log, rows.take(own), fold)
             gaps = gaps_since(half.replay.sequences, eq.CONCEPT)
             halves.append(
-                Half(half.replay, hashes, half.context, half.replay.corrected_chances(), gaps)
+                Half(
+                    half.replay,
+                    half.outcomes,
+                    hashes,
+                    half.context,
+                    half.replay.corrected_chances(),
+                    gaps,
+                )
             )
         return Prepared(self.plan, self.folds, halves)
 
@@ -226,7 +234,12 @@ class DefaultModels:
                 for one, values in _observe(plan, self.rewards, log, line).items()
             }
             scores = scorer.score(
-                half.replay, logged, self._propensity(log, line.take(own)), observed, choices
+                half.replay,
+                half.outcomes,
+                logged,
+                self._propensity(log, line.take(own)),
+                observed,
+                choices,
             )
             answers = among[line.answered]
             scores.diagnostics.update(
@@ -359,7 +372,7 @@ def _measure_errors(
     residuals: dict[str, list[Floats]] = {}
     for half in halves:
         rows = half.replay.sequences
-        used, asked = as_logged(half.replay, _ROWS_FOR_ERRORS)
+        used, asked = as_logged(half.outcomes, _ROWS_FOR_ERRORS)
         situations.append(asked.situation)
         left = {"correct": rows.correct[used] - asked.chance}
         gap = gaps_since(rows, eq.ITEM)[used]

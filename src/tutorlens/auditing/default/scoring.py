@@ -35,14 +35,18 @@ class Scorer:
 
     def score(
         self,
+        before: Replay,
         replay: Replay,
         logged: Logged,
         propensity: Floats | None,
         observed: Mapping[str, Floats],
         record: list[pl.DataFrame] | None,
     ) -> RowScores:
-        """`propensity` is NaN where it is not logged, and None if the column is not believed."""
-        draws = self.drawer.draws(replay, logged, record)
+        """`propensity` is NaN where it is not logged, and None if the column is not believed.
+
+        `before` and `replay` are `Knowledge.replays`.
+        """
+        draws = self.drawer.draws(before, logged, record)
         weight, support, thin = self._weights(draws, logged, propensity)
         fold, rows, count = self.drawer.fold, logged.rows, draws.own.shape[1]
         # The logged item's format is drawn too, so that its residual also corrects the format rule.
@@ -90,7 +94,7 @@ class Scorer:
                 minutes = (taken[..., 0] + asked.chance * np.diff(taken)[..., 0]) / 60
                 modelled["gain"][2, some] = minutes
                 everywhere = _against_logged(
-                    asked.situation, np.ones((len(minutes), count)), SITUATIONS
+                    asked.situation, 1 + siblings[some, :count], SITUATIONS
                 )
                 errors["gain"] += of_gain + everywhere @ self.errors["gain"].draws
 
@@ -179,10 +183,11 @@ class Scorer:
                     draws.own.T * (FLOOR / floor),
                     exact,
                     draws.ahead.T,
+                    self.drawer.fold.knowledge.hidden * ~exact,
                 )
             )
         )
-        return policy / np.maximum(of_logged, 1e-9), support, thin
+        return policy / np.maximum(of_logged, np.where(exact, 1e-9, floor / 10)), support, thin
 
 
 def _against_logged(codes: Codes, weights: Floats, size: int) -> Floats:
