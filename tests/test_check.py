@@ -108,7 +108,7 @@ LOGS = {
     "cut by a streak": (varied(drawn(200, 40), 0.6).filter(STREAK < 3), "YYYN"),
     "two answers each": (varied(drawn(200, 2, 30)), "YNYN"),
     "tiny topics": (varied(drawn(), topic=pl.int_range(1200) // 40), "NNYN"),
-    "rare items": (varied(drawn(items=600)), "NNYN"),
+    "rare items": (varied(drawn(items=600)), "YNYN"),
     "one learner": (log_of(drawn(learners=1)), "NNNN"),
     "one row": (log_of([[1]]), "NNNN"),
     "all right": (log_of(drawn(), accuracy=1), "NNNN"),

@@ -6,8 +6,6 @@ each candidate item's path lies in them. Slot 0 is the learner, and slot 1 is al
 
 from math import nan
 
-import numpy as np
-
 from tutorlens.model import equations as eq
 from tutorlens.model.compiling import model_helper, model_kernel
 from tutorlens.model.sequences import Codes, Floats, Mask, Places
@@ -160,13 +158,15 @@ def predict(
     _, traits, weights = model
     records, slots, items = batch
     for learner in range(len(now)):
-        skill, memory, shared = (0.0, 0.0), (0.0, 0.0), (-1, -1, -1)
+        skill = memory = 0.0, 0.0
+        # Slot 0 is no topic's, so the first candidate shares nothing.
+        shared = slots[learner, 0, 0], slots[learner, 0, 0], slots[learner, 0, 0]
         for at in range(items.shape[1]):
             places = slots[learner, at]
             path, own = _path(records[learner], places), traits[items[learner, at]]
             guess, turn = lucky[learner, at], shift[learner, at]
             if shared != (places[1], places[2], places[3]):
-                shared = np.int64(places[1]), np.int64(places[2]), np.int64(places[3])
+                shared = places[1], places[2], places[3]
                 skill, memory = (
                     eq.skill(path, weights, eq.ITEM),
                     eq.memory(path, weights, now[learner]),
