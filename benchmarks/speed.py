@@ -1,6 +1,6 @@
 """Time every feature through each interface, on logs of several shapes.
 
-    python -m benchmarks.speed            everything, in about 20 minutes
+    python -m benchmarks.speed            everything
     python -m benchmarks.speed --shapes   the shapes alone; --quick, at a fifth of the size
     python -m benchmarks.speed --huge     only the default audit of 34 million rows
 
@@ -26,7 +26,9 @@ SHAPES = {
     "base": (1, 40, 1, None),
     "10x rows": (10, 40, 1, None),
     "10x items": (1, 400, 1, None),
-    "40 topics": (1, 20, 40, None),
+    "6x both": (6, 240, 1, None),
+    "150 topics": (1, 20, 150, None),
+    "10,000 items": (1, 10_000, 1, None),
     "long histories": (1, 40, 1, 80),
 }
 COMMANDS = {
@@ -37,6 +39,12 @@ COMMANDS = {
     "mastery fit": ["mastery", "fit", "--accuracy", "0.65", "-o", "{rule}"],
     "mastery apply": ["mastery", "apply", "{rule}"],
     "mastery compare": ["mastery", "compare", "--median"],
+    "model fit": ["model", "fit", "-o", "{rule}.model"],
+    "model predict": ["model", "predict", "{rule}.model"],
+    "content": ["content"],
+    "experiment plan": ["experiment", "plan", "--effect", "0.03"],
+    "recommend": ["recommend"],
+    "review": ["review", "-o", "{rule}.review"],
 }
 
 
@@ -66,6 +74,12 @@ def python_seconds(path, warm_up, rule):
         "mastery fit": lambda log: mastery.fit(log, accuracy=0.65).save(rule),
         "mastery apply": lambda log: mastery.apply(mastery.load_rule(rule), log),
         "mastery compare": lambda log: mastery.compare(log, median=True),
+        "model fit": lambda log: tutorlens.model.fit(log).save(f"{rule}.model"),
+        "model predict": lambda log: tutorlens.model.predict(f"{rule}.model", log),
+        "content": tutorlens.content,
+        "experiment plan": lambda log: tutorlens.experiment.plan(log, effect=0.03),
+        "recommend": tutorlens.recommend,
+        "review": lambda log: tutorlens.review(log, f"{rule}.review"),
     }
     seconds = {}
     for log in map(tutorlens.read_log, (warm_up, path)):

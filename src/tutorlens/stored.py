@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tutorlens.errors import InputError
 from tutorlens.files import open_input, whole_file
 
+Loaded = TypeVar("Loaded")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
@@ -46,6 +47,16 @@ class FileType:
     made_by: str
     classes: Mapping[tuple[str, int], str]
     """Each kind and format version, to the `module:Class` that reads it."""
+
+    def given(self, value: object, kind: type[Loaded]) -> Loaded:
+        """From itself, from the result that holds it, or from its file."""
+        value = getattr(value, self.noun, value)
+        if isinstance(value, kind):
+            return value
+        if isinstance(value, str | os.PathLike):
+            return self.load(value)
+        found = type(value).__name__
+        raise InputError(f"{self.noun}: found a {found}. Give a {self.noun}, or its file's path.")
 
     def load(self, path: str | os.PathLike[str]) -> Any:
         noun, remake = self.noun, f"Restore it, or make it again with {self.made_by}."

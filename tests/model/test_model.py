@@ -159,6 +159,13 @@ def test_a_damaged_or_later_file_is_refused_by_field(fitted, tmp_path, damage, m
         tutorlens.load_model(tmp_path / "model.json")
 
 
+def test_a_stored_file_and_state_still_predict_the_same():
+    model = tutorlens.load_model(STORED / "model-format-1.json")
+    kept = json.loads((STORED / "model-format-1-state.json").read_text())
+    state = model.update(model.read_state(kept["state"]), "q2", False, 3.0, time=1.8e9)
+    assert model.predict(state, "q1", time=1.8e9 + 600) == pytest.approx(kept["chance"], abs=1e-6)
+
+
 def test_a_state_of_another_fit_is_refused(fitted, taught):
     other = tutorlens.model.fit(taught.head(400)).model
     with pytest.raises(InputError, match="another fit"):

@@ -157,6 +157,8 @@ def amount(value: float, outcome: Outcome) -> str:
 
 def weeks_text(weeks: float) -> str:
     whole = max(math.ceil(weeks), 1)
+    if whole > 104:
+        return f"{whole / 52:,.0f} years"
     return f"{whole:,} week{'s' * (whole > 1)}"
 
 

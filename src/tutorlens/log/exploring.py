@@ -4,7 +4,6 @@ The tables cover the rows that were asked, in practice or in a test. None holds 
 """
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ import polars as pl
 
 from tutorlens.log.answer_log import ROLES, AnswerLog, Origin
 from tutorlens.log.cells import listed
+from tutorlens.workers.threads import local_workers
 
 PERCENTILES = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)
 _SPREAD = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "max": 1.0}
@@ -54,10 +54,10 @@ class Description:
 
 
 def describe(log: AnswerLog) -> Description:
-    with ThreadPoolExecutor(1) as beside:
+    with local_workers() as beside:
         exploring = beside.submit(exploratory_tables, log)
         summary, first = log.summary(), _first_attempts(log)
-    tables = exploring.result()
+        tables = exploring.result()
     return Description(
         summary,
         log.origin,

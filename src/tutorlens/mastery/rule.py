@@ -241,10 +241,4 @@ def load_rule(path: str | os.PathLike[str]) -> Rule:
 
 
 def as_rule(rule: object) -> Rule:
-    """A rule from itself, from the result of `fit` or `solve`, or from its file."""
-    rule = getattr(rule, "rule", rule)
-    if isinstance(rule, Rule):
-        return rule
-    if isinstance(rule, str | os.PathLike):
-        return load_rule(rule)
-    raise InputError(f"rule: found a {type(rule).__name__}. Give a rule, or its file's path.")
+    return RULE_FILES.given(rule, Rule)  # type: ignore[type-abstract]

@@ -363,10 +363,4 @@ def load_model(path: str | os.PathLike[str]) -> LearnerModel:
 
 
 def as_model(model: object) -> LearnerModel:
-    """A model from itself, from the result of `fit`, or from its file."""
-    model = getattr(model, "model", model)
-    if isinstance(model, LearnerModel):
-        return model
-    if isinstance(model, str | os.PathLike):
-        return load_model(model)
-    raise InputError(f"model: found a {type(model).__name__}. Give a model, or its file's path.")
+    return _MODEL_FILES.given(model, LearnerModel)

@@ -409,10 +409,4 @@ def load_policy(path: str | os.PathLike[str]) -> Selector:
 
 
 def as_selector(policy: object) -> Selector:
-    """A policy from itself, from the result of `recommend`, or from its file."""
-    policy = getattr(policy, "policy", policy)
-    if isinstance(policy, Selector):
-        return policy
-    if isinstance(policy, str | os.PathLike):
-        return load_policy(policy)
-    raise InputError(f"policy: found a {type(policy).__name__}. Give a policy, or its file's path.")
+    return POLICY_FILES.given(policy, Selector)

@@ -5,9 +5,7 @@ Times are rounded to the nearest of 2.5, 5, ..., 100 seconds, so gamma is a coun
 arrays indexed [answers, alpha, ticks].
 """
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
@@ -20,6 +18,7 @@ from tutorlens.mastery.paper.curves import Floats
 from tutorlens.mastery.paper.model import Belief, answer_score
 from tutorlens.mastery.paper.settings import Problem
 from tutorlens.progress import Progress
+from tutorlens.workers.threads import local_workers
 
 TICK, SLOWEST_TICKS = 2.5, 40
 EPISODE_QUESTIONS, KEPT_QUESTIONS = 31, 20
@@ -78,16 +77,15 @@ def _tick_scores(problem: Problem) -> Floats:
 def learn(problem: Problem, episodes: int, seed: int, progress: Progress) -> Iterator[Family]:
     """Run TD(0) from every prior. The result does not depend on the number of cores."""
     weights = sorted({int(prior.alpha + prior.beta) for prior in PRIORS})
-    pool = ThreadPoolExecutor(min(len(weights), os.cpu_count() or 1))
     finished = 0
-    try:
+    with local_workers() as workers:
         progress("Learning by TD(0)", 0)
-        for family in pool.map(lambda one: learn_family(one, problem, episodes, seed), weights):
+        waiting = [workers.submit(learn_family, one, problem, episodes, seed) for one in weights]
+        while waiting:
+            family = waiting.pop(0).result()
             finished += len(family.priors)
             progress("Learning by TD(0)", finished / len(PRIORS))
             yield family
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def learn_family(weight: int, problem: Problem, episodes: int, seed: int) -> Family:
