@@ -78,13 +78,22 @@ def test_only_a_higher_verdict_recommends_a_way_of_choosing(reviewed, verdict):
     assert backed("higher", "higher") == {"recommend"}
 
 
-@pytest.mark.parametrize("verdict", ["switch", "trade", "keep", "withheld"])
-def test_a_rule_is_an_action_only_where_compare_advises_it(reviewed, verdict):
+@pytest.mark.parametrize(
+    ("verdict", "met", "advised"),
+    [
+        ("switch", True, True),
+        ("trade", True, True),
+        ("trade", False, False),
+        ("keep", True, False),
+        ("withheld", True, False),
+    ],
+)
+def test_a_rule_is_an_action_only_where_compare_advises_it(reviewed, verdict, met, advised):
     compared = reviewed.parts.mastery
-    compared = replace(compared, switch={**compared.switch, "verdict": verdict})
-    actions = actions_of(replace(reviewed.parts, mastery=compared), COMMANDS)
-    said = [one.verdict for one in actions if one.part == "mastery"]
-    assert said == [verdict] * (verdict in ("switch", "trade"))
+    switch = {**compared.switch, "verdict": verdict, "new": {**compared.switch["new"], "met": met}}
+    parts = replace(reviewed.parts, mastery=replace(compared, switch=switch))
+    said = [one.verdict for one in actions_of(parts, COMMANDS) if one.part == "mastery"]
+    assert said == [verdict] * advised
 
 
 def test_an_actions_command_runs_as_printed(reviewed):

@@ -22,6 +22,7 @@ from tutorlens.stats.discoveries import FALSE_SHARE
 from tutorlens.words import duration
 
 MOST_ACTIONS = 5
+_LONGEST_NAME = 60
 _FAULTS = "Check {} that may be broken", "question", ("miskeyed", "unanswerable", "changed")
 _WASTE = (
     "Rework {} where practice is wasted",
@@ -125,8 +126,9 @@ def _rule(result: CompareResult | FitResult | None, command: Commands) -> Iterat
         return
     if isinstance(result, CompareResult):
         verdict, old, new = (result.switch[key] for key in ("verdict", "current", "new"))
-        name, basis = old["name"], "It rests on the learner model."
-        if verdict not in ("switch", "trade"):
+        name, basis = f"the best streak, {old['name']}", "It rests on the learner model."
+        # A trade that misses its own error rates may pass nobody, to pass nobody wrongly.
+        if not (verdict == "switch" or (verdict == "trade" and new["met"])):
             return
     else:
         verdict, old, new = "met", flat(result.rule.current), flat(result.rule.expected)
@@ -167,13 +169,17 @@ def _flags(
     total = sum(hours.values())
     stake = f", with {total:,.{int(total < 10)}f} hours of learners' time at stake" * (total > 0.05)
     name = topic_title(result.log, first.topic) if first.item is None else first.item
+    whole = first.item is None and result.log["topics"] == 1
+    start = (
+        "" if whole else f"Start with “{name[:_LONGEST_NAME]}{'…' * (len(name) > _LONGEST_NAME)}”. "
+    )
     yield Action(
         "content",
         " ".join(found),
         title.format(counted(len(hours), thing)),
         "Flagged: "
         + joined([f"{counts[kind]:,} {kind.replace('_', ' ')}" for kind in found])
-        + f"{stake}. Start with “{name}”, which affects {counted(first.learners, 'learner')}.",
-        f"Up to {FALSE_SHARE:.0%} of flags are expected to be false, so read each one's evidence.",
+        + f"{stake}. {start}{first.sentence.partition('; the commonest')[0].rstrip('.')}.",
+        f"About {FALSE_SHARE:.0%} of flags may be false.",
         command("content"),
     )

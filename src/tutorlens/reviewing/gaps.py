@@ -1,6 +1,6 @@
 """What a log cannot support, each with what to log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tutorlens.auditing.stages import FIXED_ORDER
 from tutorlens.auditing.verdicts import FEWEST_TO_AUDIT
@@ -10,7 +10,7 @@ from tutorlens.mastery.fitting import FitResult
 from tutorlens.report.audit.advice import LEARNING
 from tutorlens.report.audit.wording import pooled
 from tutorlens.report.wording import counted
-from tutorlens.reviewing.result import Gap
+from tutorlens.reviewing.result import Action, Gap
 from tutorlens.reviewing.running import Run
 
 _SUBJECTS = {
@@ -27,7 +27,7 @@ Lack = tuple[str, str]
 """The reason and the remedy."""
 
 
-def gaps_of(run: Run) -> Iterator[Gap]:
+def gaps_of(run: Run, actions: Sequence[Action]) -> Iterator[Gap]:
     lacks = {
         "audit": _audit,
         "recommend": _recommend,
@@ -36,6 +36,8 @@ def gaps_of(run: Run) -> Iterator[Gap]:
         "experiment": _experiment,
     }
     for part, subject in _SUBJECTS.items():
+        if part == "mastery" and any(one.part == part for one in actions):
+            continue  # the action says what it rests on
         if lack := _refused(run, part) if part in run.refusals else lacks[part](run):
             yield Gap(part, subject, *lack)
     if run.parts.content and not run.log.has("response_time"):
@@ -79,22 +81,30 @@ def _audit(run: Run) -> Lack | None:
 def _recommend(run: Run) -> Lack | None:
     result = run.parts.recommend
     if result is None:
-        return "With no clock and few repeats, none was sought.", "Log time, and repeat items."
+        return (
+            "The log has no clock and few repeats, so no policy was sought.",
+            "Log time, and repeat items.",
+        )
     if result.finding().verdict != "unknown":
         return None
     if few := _too_few(run):
         return few
     reason = result.finding("best-found" if result.near_today else "recommended").reason
     reason = (reason or "No gain is shown.").partition(". ")[0].rstrip(".") + "."
+    if "--delay" in (result.finding().reason or ""):
+        return reason, "Log later returns, or set a shorter --delay."
     return reason, "Run the policy, which stays near today's and explores, and log its propensity."
 
 
 def _mastery(run: Run) -> Lack | None:
     result = run.parts.mastery
     if isinstance(result, FitResult):
-        remedy = "Let a random few run on, or log a later test."
-        return "Too few later answers can check one.", remedy
-    if not isinstance(result, CompareResult) or result.switch["verdict"] != "withheld":
+        return "Too few later answers can check one.", "Let a random few run on, or log a test."
+    assert isinstance(result, CompareResult)
+    if result.switch["verdict"] == "trade" and not result.switch["new"]["met"]:
+        reason = f"For {result.standard}, the fitted rule misses its error rates."
+        return reason, "Try another --accuracy."
+    if result.switch["verdict"] != "withheld":
         return None
     side = min(("below", "above"), key=lambda one: result.protocol[one])
     learners = counted(result.protocol[side], "learner")

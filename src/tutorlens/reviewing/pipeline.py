@@ -63,13 +63,14 @@ def review_of(run: Run, files: Mapping[str, Path] | None = None, source: str = "
     """`source` stands for the log in commands."""
     log, files = run.log, files or {}
     commands = Commands(source or log.origin.pasteable(), files, run.settings["seed"])
+    actions = actions_of(run.parts, commands)
     return Review(
-        actions=actions_of(run.parts, commands),
+        actions=actions,
         answers=tuple(
             Answer(name, QUESTIONS[name], _headline(part))
             for name, part in run.parts.found().items()
         ),
-        unsupported=tuple(gaps_of(run)),
+        unsupported=tuple(gaps_of(run, actions)),
         doubts=tuple(note for note in log.notes if "add --" in note),
         notes=tuple(_left_out(run)),
         parts=run.parts,
@@ -115,7 +116,10 @@ def written(
 
 def _headline(part: Result) -> str:
     page = page_of(part)
-    return page.blocks[0].headline if isinstance(page.blocks[0], Advice) else page.title
+    if isinstance(page.blocks[0], Advice):
+        return page.blocks[0].headline
+    title = page.title.removeprefix("Content: ")
+    return title[:1].upper() + title[1:]
 
 
 def _left_out(run: Run) -> Iterator[str]:
