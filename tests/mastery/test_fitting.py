@@ -10,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 import tutorlens
 from benchmarks.mastery_errors import trial
 from benchmarks.mastery_populations import CUT_WORLDS, WORLDS
-from tutorlens import InputError, mastery, read_log
+from tutorlens import InputError, mastery
 from tutorlens.mastery import stopping_boundary
+from tutorlens.mastery.baselines import find_cut
 from tutorlens.mastery.population import Population, Responses
-from tutorlens.mastery.runs import by_run
+from tutorlens.mastery.runs import by_run, practice_runs
 from tutorlens.model.modelling import model_for
 
 
@@ -163,3 +164,11 @@ def test_a_study_cards_echo_is_known_even_if_the_tutor_never_reports_the_card(ma
 def test_what_cannot_be_fitted_is_refused(make_log, traits, options, named):
     with pytest.raises(InputError, match=named):
         mastery.fit(make_log(**traits), **options)
+
+
+def test_runs_of_one_answer_do_not_pass_for_the_tutors_rule(make_log):
+    cut = make_log(cut_at_streak=3)
+    once = pl.DataFrame({"learner": [f"once{at}" for at in range(320)], "item": cut["item"][0]})
+    rows = cut.select(pl.col("learner").cast(pl.String), "item", pl.col("correct").cast(pl.Boolean))
+    log = tutorlens.read_log(pl.concat([rows, once.with_columns(correct=True)]))
+    assert find_cut(practice_runs(log))[1].name == "3 in a row"

@@ -228,4 +228,8 @@ def find_cut(runs: Sequences) -> tuple[bool, Named | None]:
         return False, None
     trial = streak(runs, _CUT_BY)
     exact = (trial.passed & (trial.questions == lengths)).sum(axis=1)
-    return True, Named.window(*_CUT_BY[exact.argmax()]) if exact.max() > ends.sum() / 5 else None
+    # Many short runs fit a short streak by chance, but others then carry on past it.
+    lead = exact - (trial.passed.sum(axis=1) - exact)
+    best = lead.argmax()
+    fits = lead[best] > 0 and exact[best] > ends.sum() / 5
+    return True, Named.window(*_CUT_BY[best]) if fits else None
