@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import tutorlens
 from benchmarks.mastery_errors import trial
 from benchmarks.mastery_populations import CUT_WORLDS, WORLDS
-from tutorlens import InputError, mastery
+from tutorlens import InputError, mastery, read_log
 from tutorlens.mastery import stopping_boundary
 from tutorlens.mastery.baselines import find_cut
 from tutorlens.mastery.population import Population, Responses
@@ -170,5 +170,5 @@ def test_runs_of_one_answer_do_not_pass_for_the_tutors_rule(make_log):
     cut = make_log(cut_at_streak=3)
     once = pl.DataFrame({"learner": [f"once{at}" for at in range(320)], "item": cut["item"][0]})
     rows = cut.select(pl.col("learner").cast(pl.String), "item", pl.col("correct").cast(pl.Boolean))
-    log = tutorlens.read_log(pl.concat([rows, once.with_columns(correct=True)]))
+    log = read_log(pl.concat([rows, once.with_columns(correct=True)]))
     assert find_cut(practice_runs(log))[1].name == "3 in a row"

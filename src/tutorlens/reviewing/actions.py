@@ -13,7 +13,7 @@ from tutorlens.experiment.result import ExperimentResult
 from tutorlens.items.result import ContentResult
 from tutorlens.mastery.comparing import CompareResult
 from tutorlens.mastery.fitted_rule import FittedRule
-from tutorlens.mastery.fitting import FitResult, flat
+from tutorlens.mastery.fitting import FitResult, flat, status_of
 from tutorlens.report.audit.advice import LEARNING, advise
 from tutorlens.report.audit.wording import policy_title, pooled
 from tutorlens.report.wording import counted, joined, topic_title
@@ -132,10 +132,11 @@ def _rule(result: CompareResult | FitResult | None, command: Commands) -> Iterat
             return
     else:
         verdict, old, new = "met", flat(result.rule.current), flat(result.rule.expected)
-        name = result.rule.current_name
-        basis = "It rests on the learner model, since your rule hides the later answers."
-        known = result.current_source == "recognised"
-        if not (known and new["met"] and new["false_pass_high"] < old["false_pass_low"]):
+        whose = "your rule" if result.current_source == "recognised" else "the usual streak"
+        name = f"{whose}, {result.rule.current_name}"
+        basis = "It rests on the learner model, which too few later answers can check."
+        firm = any(status_of(topic) == "met" for topic in result.rule.topics.values())
+        if not (firm and new["met"] and new["false_pass_high"] < old["false_pass_low"]):
             return
     dearer = new["questions"] > old["questions"] or verdict == "trade"
     options = "--accuracy", f"{rule.standard.level:g}", "-o", "rule.json"
