@@ -15,7 +15,7 @@ Record = Mapping[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(results.Record):
-    """What one policy would do to one reward. docs/reading-an-audit.md explains each part."""
+    """What one policy would do to one reward. docs/audit.md explains each part."""
 
     topic: str | None
     policy: str
