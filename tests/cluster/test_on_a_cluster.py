@@ -92,7 +92,7 @@ def test_apply(cluster, folder, rule, cut_into):
     expected = mastery.apply(rule, folder)
     cut_into(shard_rows=1_000)
     assert mastery.apply(rule, folder, cluster=cluster.client).to_dict() == expected.to_dict()
-    assert expected.unused["topic not in the rule"] and expected.decisions.height > 50
+    assert "the fallback rule" in " ".join(expected.notes) and expected.decisions.height > 50
 
 
 def test_apply_from_the_command_line(cluster, answers, by_date, rule, tmp_path):

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 import tutorlens
@@ -5,13 +7,20 @@ from benchmarks.recommend_teaching import Today, teach
 from tutorlens.courses import search
 
 
-@pytest.fixture(scope="session", autouse=True)
-def short_search():
+@contextmanager
+def searching(work):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_WORK_OF_A_ROUND", 2e6)
+        patch.setattr(search, "_WORK_OF_A_ROUND", work)
         patch.setattr(search, "_WORK_OF_IMITATING", 3e5)
         patch.setattr("tutorlens.courses.judging._WORK_OF_A_FORECAST", 8e6)
         patch.setattr("tutorlens.courses.judging._WORK_OF_A_BASELINE", 1e6)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_search():
+    """Undone after each module, so that tests elsewhere get the real search."""
+    with searching(2e6):
         yield
 
 
@@ -28,10 +37,9 @@ def answers(world):
 
 
 @pytest.fixture(scope="session")
-def recommended(answers, short_search):
+def recommended(answers):
     """The one that is run live, so it gets more of a search."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_WORK_OF_A_ROUND", 1.2e7)
+    with searching(1.2e7):
         return tutorlens.recommend(answers)
 
 

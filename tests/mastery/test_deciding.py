@@ -197,7 +197,10 @@ def test_misuse_is_named(rules, misuse, named):
 def test_apply_accounts_for_every_row(fitted, messy_log):
     log = pl.concat([messy_log, messy_log.head(5).with_columns(topic=pl.lit("algebra"))])
     result = mastery.apply(fitted, log)
-    assert "the fallback rule" in repr(result) and "algebra" in result.decisions["topic"]
+    assert (
+        "the fallback rule" in " ".join(repr(result).split())
+        and "algebra" in result.decisions["topic"]
+    )
     assert result.decisions["questions"].sum() + sum(result.unused.values()) == log.height
     assert result.unknown_items == (messy_log["item"] == "new").sum()
 

@@ -80,8 +80,10 @@ def _table_files(document: Mapping[str, Any], more: Mapping[str, pl.DataFrame]) 
     }
     packed = {}
     if len(document.get("estimates", ())) > _MOST_ESTIMATES:
-        rounded = frames.pop("estimates").with_columns(pl.col(pl.Float64).round_sig_figs(6))
-        packed["-estimates.csv.gz"] = gzip.compress(csv_bytes(rounded), compresslevel=6, mtime=0)
+        figures = pl.col(pl.Float64).round_sig_figs(6)
+        frames = {name: frame.with_columns(figures) for name, frame in frames.items()}
+        estimates = csv_bytes(frames.pop("estimates"))
+        packed["-estimates.csv.gz"] = gzip.compress(estimates, compresslevel=6, mtime=0)
         document = {name: part for name, part in document.items() if name != "estimates"}
     files = {
         f"-{name.replace('_', '-')}.csv": csv_bytes(frame)
