@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tutorlens.log.answer_log import AnswerLog
 
-SHARD_ROWS = 400_000
+SHARD_ROWS = 150_000
 LEAST_ROWS_TO_SHARE = 20_000
 
 
