@@ -66,13 +66,33 @@ class Gate:
     sharp: bool = True
     """Whether that much is also enough. If not, only having met the items shows them open."""
 
-    def is_open(self, shown: Floats, right: Floats, *, as_logged: bool) -> Mask:
-        """From each learner's counts for every item, (learners, items)."""
-        done = (_progress(shown[:, self.needed], right[:, self.needed]) >= self.least).all(axis=1)
-        return np.asarray(done & (self.sharp or not as_logged) | shown[:, self.items].any(axis=1))
-
     def facts(self) -> dict[str, Any]:
         return {"item": self.name, "prerequisite": self.needs, "inferred": self.inferred}
+
+
+def behind_gates(gates: Sequence[Gate], shown: Floats, right: Floats, *, as_logged: bool) -> Mask:
+    """The items that a gate keeps back, from each learner's counts, all (learners, items)."""
+    # A course of n concepts has up to n² gates, which share n prerequisites.
+    needed = {gate.needs: gate.needed for gate in gates}
+    progress = {
+        need: np.ascontiguousarray(_progress(shown[:, own], right[:, own]).T)
+        for need, own in needed.items()
+    }
+    barred = np.zeros(shown.shape, bool)
+    for own in _by_name(gates).values():
+        done = np.full(len(shown), own[0].sharp or not as_logged)
+        for gate in own:
+            done &= (progress[gate.needs] >= gate.least[:, None]).all(axis=0)
+        items = own[0].items
+        barred[:, items] |= ~(done | shown[:, items].any(axis=1))[:, None]
+    return barred
+
+
+def _by_name(gates: Sequence[Gate]) -> dict[str, list[Gate]]:
+    by_name: dict[str, list[Gate]] = {}
+    for gate in gates:
+        by_name.setdefault(gate.name, []).append(gate)
+    return by_name
 
 
 def _progress(shown: Floats, right: Floats) -> Floats:
@@ -99,10 +119,9 @@ def find_order(
             if name in groups and need in groups
         ]
     earliest = _unexplained_order(line, ease, adapts)
-    by_name: dict[str, list[Gate]] = {}
+    by_name = _by_name(gates)
     for gate in gates:
         earliest[gate.items] = 0
-        by_name.setdefault(gate.name, []).append(gate)
     sharp = {name: len(own[0].items) == 1 or _is_sharp(line, own) for name, own in by_name.items()}
     return [replace(gate, sharp=sharp[gate.name]) for gate in gates], earliest
 
