@@ -56,6 +56,10 @@ class Fold:
     format_rule: FormatRule | None  # None where there is one format
     rewards: Mapping[str, RewardModel]
 
+    @property
+    def tops_up(self) -> bool:
+        return bool(self.format_rule and self.format_rule.tops_up)
+
 
 def fit_knowledge(
     log: AnswerLog, rows: Sequences, hashes: NDArray[np.uint64], settings: Settings, seed: int

@@ -92,6 +92,12 @@ class FormatRule:
     bias: Singles  # (formats,)
     on_probes: Floats  # (formats,) a probe's format does not follow the rule
 
+    @property
+    def spares_probes(self) -> bool:
+        """Whether the tutor tops up, but all but never asks a probe in one of its usual formats."""
+        usual = softmax(self.bias)
+        return self.tops_up and bool(((usual > 0.05) & (self.on_probes < usual / 10)).any())
+
     def chances(self, features: Singles, rated: Floats, likely: Floats) -> tuple[Floats, Floats]:
         """(..., formats) for rows that are not probes, and the same by habit alone.
 

@@ -19,7 +19,12 @@ from tutorlens.auditing.default.context import require_settled
 from tutorlens.auditing.default.draws import Drawer, Logged
 from tutorlens.auditing.default.fold import MOST_ROWS, Fold, as_logged, fit_fold, fit_knowledge
 from tutorlens.auditing.default.formats import Formats
-from tutorlens.auditing.default.model_error import UNMODELLED_ERROR, ModelError, measure_error
+from tutorlens.auditing.default.model_error import (
+    FORMAT_ERROR,
+    UNMODELLED_ERROR,
+    ModelError,
+    measure_error,
+)
 from tutorlens.auditing.default.ratings import LiveRatings
 from tutorlens.auditing.default.returns import return_facts, return_sums, usual_return
 from tutorlens.auditing.default.scoring import Scorer
@@ -389,12 +394,13 @@ def _measure_errors(
         for name, values in left.items():
             residuals.setdefault(name, []).append(values)
     unmodelled = {one.name for one in observed if one.name != "correct" and not one.expected}
+    tops_up = any(half.fold.tops_up for half in halves)
     return {
         name: measure_error(
             np.concatenate(situations),
             np.concatenate(parts),
             deviations[name],
-            UNMODELLED_ERROR * (name in unmodelled),
+            UNMODELLED_ERROR if name in unmodelled else FORMAT_ERROR * tops_up,
         )
         for name, parts in residuals.items()
     }

@@ -19,6 +19,9 @@ UNMODELLED_ERROR = 0.1
 """In standard deviations, for a reward that the learner model does not describe. It turns on what
 the tutor does next, which no residual can show for a choice never made. This is what it took for
 ranges on `next_correct` to hold on simulated Elo tutors."""
+FORMAT_ERROR = 0.03
+"""In standard deviations, where the tutor adds options by its own belief. No residual can show how
+many it would add to an item that it never chose. This is the miss on simulated geography tutors."""
 _KNOWN_BANDS = (0.3, 0.5, 0.7, 0.85)
 # In `item.recency`: about two minutes, and half an hour.
 _RECENCY_BANDS = (0.32, 0.56)

@@ -171,6 +171,9 @@ class Scorer:
         weight = policy / np.maximum(of_logged, np.where(exact, by_item * FLOOR / width, floor))
         # A probe stands for the rows around it. One that opens a history stands for no others.
         telling = probe & (logged.position > 0) & (width == 1) & np.isnan(told)
+        # Nor does one that lacks the options that the tutor would have added to its item.
+        rule = self.drawer.fold.format_rule
+        telling &= not (rule and rule.spares_probes)
         unplayed = np.maximum(1 - modelled / floor, 0) * telling
         support = Support(
             *(
