@@ -5,6 +5,7 @@ whatever a lost worker held.
 """
 
 import asyncio
+import logging
 import pickle
 import sys
 import time
@@ -56,6 +57,8 @@ def cluster_workers(cluster: "str | Client") -> Iterator[Workers]:
 def _connected(address: str) -> Iterator["Client"]:
     from distributed import Client
 
+    # Closing with a message unsent, as after Ctrl-C, is harmless, but Dask logs its traceback.
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     try:
         # Dask's own timeout does not cover a port that accepts the call and then says nothing.
         with ThreadPoolExecutor(1) as apart:  # A notebook's thread already has an event loop.
