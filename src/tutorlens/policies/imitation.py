@@ -1,7 +1,7 @@
 """The logged tutor, learned from general features of each (row, item) pair.
 
 A network scores each pair, and a softmax over the eligible items gives the tutor's probability.
-The audit takes its propensities from this, and a rollout plays it as today's tutor.
+The audit takes its propensities from this.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,9 +16,7 @@ from tutorlens.model.batch import Learners, Replay
 from tutorlens.model.compiling import model_kernel
 from tutorlens.model.kernels import Batch
 from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences
-from tutorlens.policies.choosing import Policy
 from tutorlens.policies.eligibility import Eligibility
-from tutorlens.policies.histories import Histories
 from tutorlens.stats.network import Network, Singles, softmax, train_network
 from tutorlens.stats.sampling import at_most
 
@@ -74,7 +72,6 @@ _USUAL_SUCCESSOR_SHARE = 0.25
 class ChoiceModel:
     scorer: Network
     items: Floats  # (the catalogue's items, any) what the tutor is seen to do with each
-    usual_context: Floats  # the mean of each column of the context
 
     def describe(
         self, learners: Learners, success: Floats, columns: Codes, context: Floats
@@ -95,14 +92,6 @@ class ChoiceModel:
 
     def among(self, features: Singles, items: Codes, eligible: Mask) -> Floats:
         return softmax(np.where(eligible, self.scores(features, items), -np.inf))
-
-    def as_policy(self) -> Policy:
-        def prefer(histories: Histories) -> Floats:
-            context = np.tile(self.usual_context, (len(histories.row), 1))
-            seen = histories.learners, histories.success, histories.eligible
-            return self.probabilities(*seen, context)
-
-        return Policy("today", "Choosing as today's tutor does", prefer)
 
 
 def choice_states(
@@ -193,10 +182,7 @@ def fit_choice_model(
     ]
     of_scorer, of_bias = shares[list(np.unravel_index(np.argmax(fits), (len(shares),) * 2))]
     items[:, _BIAS] *= of_bias
-    usual = design[
-        :, 0, np.r_[_AUDIENCE - 2 : _AUDIENCE + 1, len(FEATURES) : design.shape[2]]
-    ].mean(axis=0)
-    model = ChoiceModel(replace(scorer, outer=scorer.outer * np.float32(of_scorer)), items, usual)
+    model = ChoiceModel(replace(scorer, outer=scorer.outer * np.float32(of_scorer)), items)
     return model, rows, design[:, 0]
 
 
