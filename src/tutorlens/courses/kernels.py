@@ -6,7 +6,7 @@ import numpy as np
 
 from tutorlens.model import equations as eq
 from tutorlens.model.compiling import model_helper, model_kernel
-from tutorlens.model.kernels import BLANK_SLOT
+from tutorlens.model.kernels import BLANK_SLOT, path_of
 from tutorlens.model.sequences import Codes, Floats, Mask, Places
 from tutorlens.policies import schedule as scoring
 from tutorlens.policies import scheduling  # noqa: F401 (it lets compiled code call `scoring`)
@@ -35,11 +35,6 @@ Numbers = tuple[Floats, Floats, Floats, float, Floats]
 
 
 @model_helper
-def _path(records: Floats, at: Codes) -> eq.Path:
-    return records[at[0]], records[at[1]], records[at[2]], records[at[3]]
-
-
-@model_helper
 def _clear(table: Floats) -> None:
     for row in range(table.shape[0]):
         for column in range(table.shape[1]):
@@ -56,7 +51,7 @@ def _show(
     correct: float,
     tally: Floats,
 ) -> None:
-    path = _path(records, slots)
+    path = path_of(records, slots)
     fresh, grouped = not path[eq.ITEM][eq.SHOWN], slots[eq.CONCEPT] != BLANK_SLOT
     variance = eq.skill(path, weights, eq.TOPIC)[1]
     chance = eq.absorb(path, traits, weights, tally[NOW], lucky, 0.0, correct, nan, grouped, True)
@@ -77,7 +72,7 @@ def _answer(
 ) -> tuple[float, float]:
     """Draw an answer, and give the seconds that it takes."""
     slots, _, studied_first, _, _, _, timed, studying = rules
-    path, lucky = _path(records, slots[at]), traits[at, eq.LUCKY]
+    path, lucky = path_of(records, slots[at]), traits[at, eq.LUCKY]
     if scoring.is_study(path[eq.ITEM], studied_first[at]):
         return nan, studying if timed else eq.UNTIMED_SECONDS
     chance = eq.belief(path, traits[at], weights, tally[NOW], lucky, 0.0)[0]
@@ -100,9 +95,9 @@ def _count_known(
         known, then = 0.0, records[0, eq.SHOWN_AT] + delay
         for at in range(len(slots)):
             if not retired[at]:
-                known += eq.belief(_path(records, slots[at]), traits[at], weights, then, 0.0, 0.0)[
-                    0
-                ]
+                known += eq.belief(
+                    path_of(records, slots[at]), traits[at], weights, then, 0.0, 0.0
+                )[0]
         for mark in range(int(tally[COUNTED]), reached):
             tally[KNOWN + mark] = known
         tally[COUNTED] = reached
@@ -331,7 +326,7 @@ def ask_each(
             correct, seconds = _answer(true[who], at, traits, weights, rules, tally)
             lucky, grouped = traits[at, eq.LUCKY], slots[at, eq.CONCEPT] != BLANK_SLOT
             _show(true[who], slots[at], traits[at], weights, lucky, correct, tally)
-            path, own, now = _path(seen[who], slots[at]), believed[0][at], tally[NOW]
+            path, own, now = path_of(seen[who], slots[at]), believed[0][at], tally[NOW]
             eq.absorb(path, own, believed[1], now, lucky, 0.0, correct, nan, grouped, True)
             done = _move_on(times, who, seconds, tally)
         _count_known(true[who], traits, weights, rules, done, tally)

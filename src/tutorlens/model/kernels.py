@@ -21,7 +21,7 @@ Batch = tuple[Floats, Codes, Codes]
 
 
 @model_helper
-def _path(records: Floats, at: Codes) -> eq.Path:
+def path_of(records: Floats, at: Codes) -> eq.Path:
     """A node of -1 is the last record, which stays blank."""
     return records[at[0]], records[at[1]], records[at[2]], records[at[3]]
 
@@ -38,7 +38,7 @@ def _absorb_row(records: Floats, model: Model, rows: Rows, row: int) -> float:
     item, time, lucky, shift, correct, log_seconds, closes = rows
     nodes = paths[item[row]]
     return eq.absorb(
-        _path(records, nodes),
+        path_of(records, nodes),
         traits[item[row]],
         weights,
         time[row],
@@ -79,7 +79,7 @@ def walk(
             if len(learners):
                 _copy(records[0], learners[row])
             if len(cues) or len(time_terms):
-                path, own = _path(records, paths[item[row]]), traits[item[row]]
+                path, own = path_of(records, paths[item[row]]), traits[item[row]]
                 believed = eq.belief(path, own, weights, time[row], lucky[row], shift[row])
                 if len(cues):
                     eq.write_cues(path, own, believed, time[row], shift[row], cues[row])
@@ -163,7 +163,7 @@ def predict(
         shared = slots[learner, 0, 0], slots[learner, 0, 0], slots[learner, 0, 0]
         for at in range(items.shape[1]):
             places = slots[learner, at]
-            path, own = _path(records[learner], places), traits[items[learner, at]]
+            path, own = path_of(records[learner], places), traits[items[learner, at]]
             guess, turn = lucky[learner, at], shift[learner, at]
             if shared != (places[1], places[2], places[3]):
                 shared = places[1], places[2], places[3]
@@ -213,7 +213,7 @@ def update(
         at = chosen[learner]
         if at >= 0:
             eq.absorb(
-                _path(records[learner], slots[learner, at]),
+                path_of(records[learner], slots[learner, at]),
                 traits[items[learner, at]],
                 weights,
                 now[learner],
@@ -248,7 +248,7 @@ def gain(
         own, places = records[learner], slots[learner]
         for column in range(chosen.shape[1]):
             at, guess, total = chosen[learner, column], lucky[learner, column], 0.0
-            concept, path = places[at, eq.CONCEPT], _path(own, places[at])
+            concept, path = places[at, eq.CONCEPT], path_of(own, places[at])
             its_traits, study = traits[items[learner, at]], studied[learner, column]
             first, beyond = (at, at + 1) if concept == BLANK_SLOT else (0, len(places))
             share = -1.0
