@@ -19,6 +19,7 @@ from tutorlens.errors import InputError
 from tutorlens.files import open_input, whole_file
 
 Loaded = TypeVar("Loaded")
+Checked = TypeVar("Checked", bound=BaseModel)
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
@@ -79,7 +80,7 @@ class FileType:
             return getattr(importlib.import_module(module), name).model_validate(document)
         except ValidationError as error:
             raise InputError(
-                f"The {noun} {path} is damaged: {first_problem(error)}. {remake}"
+                f"The {noun} {path} is damaged: {_first_problem(error)}. {remake}"
             ) from None
 
 
@@ -98,7 +99,17 @@ def read_document(path: str | os.PathLike[str], noun: str, remake: str) -> dict[
     return document if isinstance(document, dict) else {}
 
 
-def first_problem(error: ValidationError) -> str:
+def checked_state(shape: type[Checked], stored: object) -> Checked:
+    """A state that was sent back, as JSON or already parsed."""
+    try:
+        if isinstance(stored, str | bytes):
+            return shape.model_validate_json(stored)
+        return shape.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"state: {_first_problem(error)}. Send it back unchanged.") from None
+
+
+def _first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(str(part) for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")

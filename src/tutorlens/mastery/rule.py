@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from tutorlens.errors import InputError
 from tutorlens.stored import (
@@ -19,8 +19,8 @@ from tutorlens.stored import (
     Stored,
     StoredFile,
     checked_amount,
+    checked_state,
     checked_time,
-    first_problem,
     tidy_name,
 )
 
@@ -167,13 +167,7 @@ class Rule(StoredFile, ABC):
 
     def read_state(self, stored: str | bytes | Mapping[str, Any] | StoredState) -> State:
         """Read back what `State.to_json` or `State.to_dict` gave."""
-        try:
-            if isinstance(stored, str | bytes):
-                checked = StoredState.model_validate_json(stored)
-            else:
-                checked = StoredState.model_validate(stored)
-        except ValidationError as error:
-            raise InputError(f"state: {first_problem(error)}. Send it back unchanged.") from None
+        checked = checked_state(StoredState, stored)
         state = State(**vars(checked))
         self._check_kind(state)
         if not self._accepts(state):

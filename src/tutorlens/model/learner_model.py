@@ -13,7 +13,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from zlib import crc32
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from tutorlens.errors import InputError
 from tutorlens.model import equations as eq
@@ -24,8 +24,8 @@ from tutorlens.stored import (
     Stored,
     StoredFile,
     checked_amount,
+    checked_state,
     checked_time,
-    first_problem,
     tidy_name,
 )
 
@@ -38,7 +38,7 @@ Key = tuple[int, str, str]
 """A record's level, its topic, and its concept or item."""
 
 BLANK: Record = (0.0,) * eq.FIELDS
-_LEARNER_KEY = (eq.LEARNER, "", "")
+LEARNER_KEY = (eq.LEARNER, "", "")
 _SHARES = ("kept_evidence", "slip", "form")
 _POSITIVE = ("variance", "time.variance", "time.learner_prior", "pause", *_SHARES)
 _POSITIVE_TRAITS = ("discrimination", "pace", "ease_variance", "lucky")
@@ -120,7 +120,7 @@ class LearnerState:
 
     @property
     def questions(self) -> int:
-        return int(self.records.get(_LEARNER_KEY, BLANK)[eq.SHOWN])
+        return int(self.records.get(LEARNER_KEY, BLANK)[eq.SHOWN])
 
     def to_dict(self) -> dict[str, Any]:
         records = [[*key, list(record)] for key, record in self.records.items()]
@@ -284,13 +284,7 @@ class LearnerModel(StoredFile):
 
     def read_state(self, stored: str | bytes | Mapping[str, Any]) -> LearnerState:
         """Read back what `LearnerState.to_json` or `to_dict` gave."""
-        try:
-            if isinstance(stored, str | bytes):
-                checked = StoredLearnerState.model_validate_json(stored)
-            else:
-                checked = StoredLearnerState.model_validate(stored)
-        except ValidationError as error:
-            raise InputError(f"state: {first_problem(error)}. Send it back unchanged.") from None
+        checked = checked_state(StoredLearnerState, stored)
         records = {(level, topic, name): record for level, topic, name, record in checked.records}
         state = LearnerState(checked.model, MappingProxyType(records))
         self._check(state)
@@ -308,7 +302,7 @@ class LearnerModel(StoredFile):
         elif concept is not None:
             concept = tidy_name(concept)
         keys = (
-            _LEARNER_KEY,
+            LEARNER_KEY,
             (eq.TOPIC, topic, ""),
             None if concept is None else (eq.CONCEPT, topic, concept),
             (eq.ITEM, topic, item),
@@ -317,7 +311,7 @@ class LearnerModel(StoredFile):
         return path, self.forms[0].node_traits[catalogue.nearest_node(topic, item, concept)], keys
 
     def now(self, state: LearnerState, time: Any) -> float:
-        given, learner = checked_time(time), state.records.get(_LEARNER_KEY, BLANK)
+        given, learner = checked_time(time), state.records.get(LEARNER_KEY, BLANK)
         if given is not None and self.timed:
             return given
         return learner[eq.SHOWN_AT] + eq.UNTIMED_SECONDS * (learner[eq.SHOWN] > 0)

@@ -14,13 +14,26 @@ from math import exp
 from operator import ge, itemgetter
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from tutorlens.errors import InputError
 from tutorlens.model import equations as eq
-from tutorlens.model.learner_model import BLANK, LearnerModel, LearnerState, StoredLearnerState
+from tutorlens.model.learner_model import (
+    BLANK,
+    LEARNER_KEY,
+    LearnerModel,
+    LearnerState,
+    StoredLearnerState,
+)
 from tutorlens.policies import schedule as scoring
-from tutorlens.stored import FileType, Share, Stored, StoredFile, first_problem, tidy_name
+from tutorlens.stored import (
+    FileType,
+    Share,
+    Stored,
+    StoredFile,
+    checked_state,
+    tidy_name,
+)
 
 LogWeight = Annotated[float, Field(ge=-200, le=200)]
 Card = tuple[float, tuple[float, ...], float, float, bool]
@@ -312,13 +325,7 @@ class Selector(StoredFile):
         self, stored: str | bytes | Mapping[str, Any] | StoredPolicyState
     ) -> PolicyState:
         """Read back what `PolicyState.to_json` or `to_dict` gave."""
-        try:
-            if isinstance(stored, str | bytes):
-                checked = StoredPolicyState.model_validate_json(stored)
-            else:
-                checked = StoredPolicyState.model_validate(stored)
-        except ValidationError as error:
-            raise InputError(f"state: {first_problem(error)}. Send it back unchanged.") from None
+        checked = checked_state(StoredPolicyState, stored)
         return self._state(checked.topic, self.model.read_state(checked))  # type: ignore[arg-type]
 
     def topic_for(self, topic: str) -> TopicPolicy:
@@ -389,7 +396,7 @@ def _uniform(seed: object, count: float) -> float:
 
 def _history_mark(learner: LearnerState) -> tuple[float, float]:
     """Differs between learners, and is the same after a state's trip through JSON."""
-    record = learner.records.get((eq.LEARNER, "", ""), BLANK)
+    record = learner.records.get(LEARNER_KEY, BLANK)
     return float(record[eq.SHOWN_AT]), float(record[eq.EVIDENCE]) + 0.0
 
 
