@@ -171,6 +171,10 @@ class Replay:
             chances[span] = self.model.corrected(plain, cues)
         return chances
 
+    def skills(self) -> Floats:
+        """The mean of the learner's skill at each row's item."""
+        return self.walk(cues=True)[2][:, eq.CUES.index("skill")].astype(float)
+
     def walk(
         self, *, learners: bool = False, cues: bool = False, time_terms: bool = False
     ) -> tuple[Floats, Floats, Singles, Singles]:

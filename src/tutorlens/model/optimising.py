@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import OptimizeResult, minimize
 
-from tutorlens.model.equations import EASE
+from tutorlens.model.equations import EASE, KEPT_EVIDENCE
 from tutorlens.model.posterior import Curvature, Parameters, Posterior
 from tutorlens.model.sequences import Floats
 
@@ -23,9 +23,12 @@ def find_mode(
     """L-BFGS for each of `stages` steps. Between them, curvature and spreads are renewed."""
     for stage, steps in enumerate(stages):
         curvature = posterior.curvature(parameters, _SCORES_TO_STEER, rng)
+        tilt = np.zeros(len(parameters.shared))
         if stage:
             parameters = posterior.with_spreads_refitted(parameters, curvature)
-        parameters = _climb(posterior, parameters, curvature, steps)
+        if stage or parameters.effects.any():
+            tilt[:KEPT_EVIDENCE] = _tilt(posterior, parameters, curvature, rng)[:KEPT_EVIDENCE]
+        parameters = _climb(posterior, parameters, curvature, tilt, steps)
     return parameters
 
 
@@ -58,8 +61,28 @@ def uncertainty(
     return covariance, variance + still_to_come[tree.level]
 
 
+def _tilt(
+    posterior: Posterior, parameters: Parameters, curvature: Curvature, rng: np.random.Generator
+) -> Floats:
+    """What integrating ease out adds to the shared parameters' gradient (Laplace's method).
+
+    At a joint mode, items with few answers soak up their learners' differences. The variances of
+    skill then collapse, and under an adaptive tutor the spread of ease collapses with them. Only
+    the variances take this term: the log bounds the other parameters too loosely for a linear one.
+    """
+    precision = (curvature.effects + posterior.effect_precision(parameters))[:, EASE]
+    error = np.zeros(parameters.effects.shape)
+    error[:, EASE] = rng.choice([-1, 1], len(error)) * posterior.free[:, EASE] * precision**-0.5
+    below, at, above = (
+        posterior.slopes(replace(parameters, effects=parameters.effects + side * error))
+        .by_learner.sum(axis=0)
+        for side in (-1, 0, 1)
+    )
+    return (below + above) / 2 - at
+
+
 def _climb(
-    posterior: Posterior, origin: Parameters, curvature: Curvature, steps: int
+    posterior: Posterior, origin: Parameters, curvature: Curvature, tilt: Floats, steps: int
 ) -> Parameters:
     """In coordinates where the curvature is nearly the identity."""
     free, features, count = np.flatnonzero(posterior.free), posterior.features, len(origin.shared)
@@ -73,7 +96,9 @@ def _climb(
         return replace(origin, shared=origin.shared + move, effects=effects)
 
     def objective(point: Floats) -> tuple[float, Floats]:
-        value, by_shared, by_effect = posterior.log_density(at(reach * point))
+        parameters = at(reach * point)
+        value, by_shared, by_effect = posterior.log_density(parameters)
+        value, by_shared = value + tilt @ (parameters.shared - origin.shared), by_shared + tilt
         by_shared[features] -= by_effect[:, EASE] @ curvature.coupling
         return -value, -reach * np.r_[by_shared @ whiten, scale * by_effect.ravel()[free]]
 

@@ -68,13 +68,14 @@ def fit_knowledge(
     context = Context.of(log, rows, settings.covariates)
     known = context.with_covariates(log, rows)
     # A fit that is blind to tracks sees their order only roughly, so each round sharpens the next.
+    rough = None
     for again in range(_MOST_ROUNDS):
-        rough = rough_fit(sampled(known, hashes, _ROUGH_ROWS), seed)
+        rough = rough_fit(sampled(known, hashes, _ROUGH_ROWS), seed, rough)
         if again and np.std(known.covariates[:, -2:] @ rough.covariates[-2:]) < _TELLING_SIGNAL:
             break
         context, own = context.with_signals(known, rough)
         known = context.with_covariates(log, rows, own, at_row=True)
-    forms = fit_forms(known, hashes, seed=seed, fewest_learners=2).forms
+    forms = fit_forms(known, hashes, seed=seed, fewest_learners=2, earlier=rough).forms
     for form in forms:
         form.traits[-len(rows.paths) :, eq.EASE_FROM_CHOICES] += context.hidden_ease(form)
     hidden = float(np.std(known.covariates[:, -2:] @ forms[0].covariates[-2:]))
