@@ -79,12 +79,13 @@ def design_of(sequences: Sequences, *, stretched: bool, audience: Floats | None 
     return Design(names, edges, features, slot, shares, audience, repeats / len(sequences))
 
 
-def audience_of(sequences: Sequences, skill: Floats | None = None) -> Floats:
+def audience_of(sequences: Sequences, skills: Floats | None = None) -> Floats:
     """(items, 2) how well an item's learners were doing when they first got it, and its rarity.
 
     An adaptive tutor gives hard items to strong learners, and the hardest to few. So ease is shrunk
     toward a line in these two, and not toward one mean, which would make all items look alike.
     Rarity is the distance from the middle of a bell curve, on the side that the audience shows.
+    `skills`, an earlier fit's for each row of the log, say more than accuracy does.
     """
     counted = sequences.answered & sequences.closes
     right, answers = (
@@ -92,7 +93,7 @@ def audience_of(sequences: Sequences, skill: Floats | None = None) -> Floats:
     )
     accuracy, first = np.nanmean(sequences.correct), sequences.first_showing
     level = logit((right + 4 * accuracy + 0.1) / (answers + 4.2))[first]
-    level = level if skill is None else skill[first]
+    level = level if skills is None else skills[sequences.place[first]]
     item, topic = sequences.item[first], sequences.paths[sequences.item[first], eq.TOPIC]
     level -= (np.bincount(topic, level) / np.maximum(np.bincount(topic), 1))[topic]
     items = len(sequences.paths)

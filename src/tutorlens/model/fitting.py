@@ -96,12 +96,12 @@ def fit_forms(
     most_rows: int = MOST_ROWS,
     corrected: bool = True,
     fewest_learners: int = FEWEST_LEARNERS,
-    earlier: BatchModel | None = None,
+    skills: Floats | None = None,
     progress: Progress = silent,
 ) -> Fitted:
     """`hashes` has one for each learner code. Beyond `most_rows`, learners are sampled.
 
-    An `earlier` fit tells how skilled each item's learners were, better than their accuracy does.
+    `skills` is as for `audience_of`.
     """
     if reason := why_no_model(sequences, fewest_learners):
         raise InputError(reason)
@@ -113,7 +113,9 @@ def fit_forms(
     training, testing = sample.take(~held_out), sample.take(held_out)
 
     with local_workers() as workers:
-        designs = {False: design_of(sample, stretched=False, audience=_audience(training, earlier))}
+        designs = {
+            False: design_of(sample, stretched=False, audience=audience_of(training, skills))
+        }
         trials = _try_forms(sample, ~held_out, designs, workers, rng, progress)
         scores = np.array([_log_scores(trial.model(rng).replay(testing)) for trial in trials])
         shares = _shares(scores, testing)
@@ -143,18 +145,14 @@ def fit_forms(
     return Fitted(forms, has_response_times(sample), sample, held_out, chances, by_name)
 
 
-def rough_fit(sequences: Sequences, seed: int, earlier: BatchModel | None) -> BatchModel:
+def rough_fit(sequences: Sequences, seed: int, skills: Floats | None = None) -> BatchModel:
     """The first form alone, after a few steps, with no model of time."""
     rng = np.random.default_rng(seed)
     with local_workers() as workers:
-        design = design_of(sequences, stretched=False, audience=_audience(sequences, earlier))
+        design = design_of(sequences, stretched=False, audience=audience_of(sequences, skills))
         posterior = Posterior(sequences, design, recall=False, workers=workers)
         parameters = find_mode(posterior, posterior.start(), _ROUGH_STAGES, rng)
         return Trial(FORMS[0], posterior, parameters).model(rng)
-
-
-def _audience(sequences: Sequences, earlier: BatchModel | None) -> Floats:
-    return audience_of(sequences, earlier and earlier.replay(sequences).skills())
 
 
 @dataclass

@@ -74,8 +74,9 @@ def _tilt(
     error = np.zeros(parameters.effects.shape)
     error[:, EASE] = rng.choice([-1, 1], len(error)) * posterior.free[:, EASE] * precision**-0.5
     below, at, above = (
-        posterior.slopes(replace(parameters, effects=parameters.effects + side * error))
-        .by_learner.sum(axis=0)
+        posterior.slopes(
+            replace(parameters, effects=parameters.effects + side * error)
+        ).by_learner.sum(axis=0)
         for side in (-1, 0, 1)
     )
     return (below + above) / 2 - at

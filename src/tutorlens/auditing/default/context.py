@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,9 @@ from tutorlens.model.batch import BatchModel
 from tutorlens.model.sequences import Codes, Floats, Places, Sequences, logged_numbers
 
 _MOST_LEVELS = 12
-_PRIOR_LEARNERS, _RECENT_ITEMS = 20, 51
-# A fit that knows nothing of tracks puts most of their difference in the items.
-_SKILL_SCALE = 3.0
+_PRIOR_LEARNERS, _PRIOR_ITEMS, _RECENT_ITEMS = 20, 3, 51
+_SIGNALS = 3  # the last covariates
+_LEAST_SPREAD = 0.05  # in logits
 # In simulated tracks, knowing each learner's own moved ease by this much more than the signal did.
 _SIGNAL_MISSES = 0.3
 _DATES = np.linspace(0, 1, 65)
@@ -37,7 +38,7 @@ class Context:
     """(items,) as a tutor's own ratings commonly have it: from first answers, with no allowance
     for guessing or practice. Its choices and formats follow such a view, and not the truth."""
     signals: Floats | None = None
-    """(2, items) the total skill of the learners who got each item, and their number."""
+    """(2, items) the skill of the learners who got each item, and its ease."""
 
     @classmethod
     def of(cls, log: AnswerLog, rows: Sequences, covariates: Sequence[str]) -> "Context":
@@ -65,8 +66,8 @@ class Context:
             _plain_ease(rows),
         )
 
-    def with_signals(self, rows: Sequences, rough: BatchModel) -> tuple["Context", Floats]:
-        """What being given an item says of a learner. Also each row's learner's own part in it."""
+    def with_signals(self, rows: Sequences, rough: BatchModel) -> "Context":
+        """What being given an item says of a learner, who must not be among `rows`."""
         last = rough.replay(rows).walk(learners=True)[1][rows.starts[1:] - 1].T
         skill = eq.descend(
             last[eq.PRIOR_MEAN],
@@ -90,22 +91,23 @@ class Context:
             np.sum((total - count * line)[seen] ** 2 / count[seen] - noise) / count.sum()
         )
         borrowed = noise / np.clip(beyond_chance, noise / 1000, noise / _PRIOR_LEARNERS)
-        return replace(self, signals=np.array([total + borrowed * line, count + borrowed])), own
+        # In one unit, since a coefficient fitted on one half's signals is used on the other's.
+        signals = np.array([(total + borrowed * line) / (count + borrowed), ease])
+        spread = np.sqrt(signals**2 @ count / count.sum())
+        return replace(self, signals=signals / np.maximum(spread, _LEAST_SPREAD)[:, None])
 
     def hidden_ease(self, model: BatchModel) -> Floats:
         """(items,) what a hidden track may still add to ease: the signal shows it in part."""
         assert self.signals is not None
-        total, count = self.signals
-        return -_SIGNAL_MISSES * model.covariates[-2:].sum() * _SKILL_SCALE * total / count
+        skill, ease = self.signals
+        by_ease, by_median, by_mean = model.covariates[-_SIGNALS:]
+        return -_SIGNAL_MISSES * ((by_median + by_mean) * skill + by_ease * ease)
 
     def with_covariates(
-        self, log: AnswerLog, rows: Sequences, own: Floats | None = None, *, at_row: bool = False
+        self, log: AnswerLog, rows: Sequences, *, at_row: bool = False
     ) -> Sequences:
-        """What the prior mean of a learner's skill draws on.
-
-        For the learners behind the signals, `own` takes their own later answers out of them. With
-        `at_row`, the item just given counts too.
-        """
+        """What the prior mean of a learner's skill draws on. With `at_row`, the item just given
+        counts too."""
         first, columns = rows.place[rows.learner_start], []
         for name, (centre, scale) in self.scales.items():
             if name != "learner_rating":
@@ -117,17 +119,7 @@ class Context:
             columns.append(self._rating(log, rows))
         if self.signals is not None:
             # A tutor that knows more than the log shows it in the items that it has given.
-            total, count = self.signals[:, rows.item]
-            if own is not None:
-                total, count = total - own, count - 1
-            signal = _SKILL_SCALE * total / count
-            # The median passes over the odd item from another track, and the mean suits a blend.
-            own_signal = pl.col("signal") if at_row else pl.when("closes").then("signal").shift()
-            recent = (own_signal.rolling_median, own_signal.rolling_mean)
-            table = pl.DataFrame({"learner": rows.learner, "closes": rows.closes, "signal": signal})
-            for summary in recent:
-                so_far = summary(_RECENT_ITEMS, min_samples=1).over("learner").fill_null(0)
-                columns.append(table.select(so_far).to_series().to_numpy().round(9))
+            columns += _recent_signals(rows, *self.signals[:, rows.item], at_row=at_row)
         return replace(rows, covariates=np.array(columns, float).reshape(len(columns), len(rows)).T)
 
     def for_choices(self, log: AnswerLog, rows: Sequences) -> Floats:
@@ -136,7 +128,7 @@ class Context:
         arm = self.arm_of(log, rows.place)
         columns = [
             self._rating(log, rows),
-            2 * rows.covariates[:, -1],
+            rows.covariates[:, -1],
             _plain_skill(rows, self.plain_ease),
             calendar,
             *(arm == at for at in range(len(self.arms))),
@@ -160,6 +152,36 @@ class Context:
         earlier = np.where(opening == rows.learner_start, at_start, logged[opening - 1])
         centre, scale = self.scales["learner_rating"]
         return np.nan_to_num((earlier - centre) / scale).clip(-5, 5)
+
+
+def signal_size(rows: Sequences, model: BatchModel) -> float:
+    """How much the tutor's choices say of skill beyond the log, in logits."""
+    return float(np.std(rows.covariates[:, -_SIGNALS:] @ model.covariates[-_SIGNALS:]))
+
+
+def _recent_signals(rows: Sequences, skill: Floats, ease: Floats, *, at_row: bool) -> list[Floats]:
+    """Over the items lately given: their mean ease (Mundlak 1978), and their learners' skill.
+
+    The median passes over the odd item from another track, and the mean suits a blend.
+    """
+    table = pl.DataFrame(
+        {"learner": rows.learner, "closes": rows.closes, "ease": ease, "skill": skill}
+    )
+    given, others = (
+        pl.col(name) if at_row else pl.when("closes").then(name).shift()
+        for name in ("ease", "skill")
+    )
+    recent: dict[str, Any] = {"window_size": _RECENT_ITEMS, "min_samples": 1}
+    count = given.is_not_null().cast(pl.Float64).rolling_sum(**recent)
+    summaries = (
+        given.rolling_sum(**recent) / (count + _PRIOR_ITEMS),
+        others.rolling_median(**recent),
+        others.rolling_mean(**recent),
+    )
+    return [
+        table.select(one.over("learner").fill_null(0)).to_series().to_numpy().round(9)
+        for one in summaries
+    ]
 
 
 def item_ratings(log: AnswerLog, rows: Sequences) -> Floats:

@@ -17,7 +17,15 @@ from numpy.typing import NDArray
 from tutorlens.auditing.default import checks
 from tutorlens.auditing.default.context import require_settled
 from tutorlens.auditing.default.draws import Drawer, Logged
-from tutorlens.auditing.default.fold import MOST_ROWS, Fold, as_logged, fit_fold, fit_knowledge
+from tutorlens.auditing.default.fold import (
+    HALVES,
+    MOST_ROWS,
+    Fold,
+    as_logged,
+    fit_fold,
+    fit_knowledge,
+    fold_seed,
+)
 from tutorlens.auditing.default.formats import Formats
 from tutorlens.auditing.default.model_error import (
     FORMAT_ERROR,
@@ -45,7 +53,6 @@ from tutorlens.stats.scoring import calibration_error
 from tutorlens.workers.tasks import on_each
 from tutorlens.workers.threads import local_workers
 
-HALVES = (0, 1)
 _HALF_SALT = 7002
 _LEAST_ROWS, _LEAST_LEARNERS, _LEAST_OF_EACH_OUTCOME = 100, 4, 10
 _LEAST_ANSWERS_OF_AN_ITEM = 10
@@ -84,13 +91,9 @@ class DefaultMethod:
             return cls(plan, reasons, ())
         halves = [sampled(rows.take(own), hashes, MOST_ROWS) for own in _halves(rows, hashes)]
         observed = _observe_all(plan, sample, rows, audited)
-        formats, seeds = Formats.found_in(rows), [2 * settings.seed + own for own in HALVES]
+        formats = Formats.found_in(rows)
         with local_workers() as workers:
-            knowledge = on_each(
-                workers,
-                lambda own: fit_knowledge(sample, halves[own], hashes, settings, seeds[own]),
-                HALVES,
-            )
+            knowledge = fit_knowledge(workers, sample, halves, hashes, settings)
             ease = np.mean([one.model.item_traits[:, eq.EASE] for one, *_ in knowledge], axis=0)
             eligible = partial(
                 find_eligibility,
@@ -109,7 +112,9 @@ class DefaultMethod:
                 observed=observed,
                 time_limit=settings.time_limit or np.inf,
             )
-            folds = on_each(workers, lambda own: fit(*knowledge[own], seed=seeds[own]), HALVES)
+            folds = on_each(
+                workers, lambda own: fit(*knowledge[own], seed=fold_seed(settings, own)), HALVES
+            )
 
         held_out = [
             checks.HeldOut.of(sample, sampled(other, hashes, _ROWS_FOR_ERRORS), fold)
