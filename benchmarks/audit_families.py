@@ -1,6 +1,6 @@
 """How often the audit is right on each family of simulated tutor, with learning and without.
 
-python -m benchmarks.audit_families [--half development|held-out] [--logs 20] [--rows 30000]
+python -m benchmarks.audit_families [--group untouched] [--logs 40] [--rows 20000]
 """
 
 import argparse
@@ -67,27 +67,31 @@ def figures(findings, *by):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    seeds.add_options(parser, logs=20, quick=2)
-    parser.add_argument("--half", choices=["development", "held-out"], action="append")
+    seeds.add_options(parser, logs=40, quick=2)
+    parser.add_argument("--group", choices=families.GROUPS, action="append")
     parser.add_argument("--family", action="append")
-    parser.add_argument("--rows", type=int, default=30_000)
+    parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--learning-only", action="store_true")
     options = parser.parse_args()
-    halves = {"development": families.DEVELOPMENT, "held-out": families.HELD_OUT}
-    for half in options.half or halves:
-        cases = [
-            (family, learning, options.rows, seed)
-            for seed in range(options.first_seed, options.first_seed + options.logs)
-            for family in halves[half]
-            if family in (options.family or halves[half])
-            for learning in (True, False)[: 2 - options.learning_only]
-        ]
-        findings = seeds.run_trials(family_trial, cases, options).with_columns(half=pl.lit(half))
-        for by in (["family", "learning"], ["family"], ["policy"], ["half"]):
-            seeds.print_table(f"{half}, by {' and '.join(by)}", figures(findings, *by))
-        small = findings.filter(family="small-topics")
-        if small.height:
-            print(f"\nA random tutor's small topics called: {small['topics_called'].mean():.1%}")
+    groups = {
+        family: group
+        for group in options.group or families.GROUPS
+        for family in families.GROUPS[group]
+        if family in (options.family or families.FAMILIES)
+    }
+    cases = [
+        (family, learning, options.rows, seed)
+        for seed in range(options.first_seed, options.first_seed + options.logs)
+        for family in groups
+        for learning in (True, False)[: 2 - options.learning_only]
+    ]
+    findings = seeds.run_trials(family_trial, cases, options)
+    findings = findings.with_columns(group=pl.col("family").replace_strict(groups))
+    for by in (["family", "learning"], ["family"], ["policy"], ["group"]):
+        seeds.print_table(f"By {' and '.join(by)}", figures(findings, *by))
+    small = findings.filter(family="small-topics")
+    if small.height:
+        print(f"\nA random tutor's small topics called: {small['topics_called'].mean():.1%}")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ def item_total(log):
 
 
 def sound(options):
-    halves = {"development": families.DEVELOPMENT, "held-out": families.HELD_OUT}
+    halves = {"development": families.DEVELOPMENT, "held-out": families.SECOND}
     print("| Family | Logs | Clean: ours | Item-total >= 0 | >= 0.1 | Our flags |")
     print("|---|--:|--:|--:|--:|---|")
     for half in [options.half] if options.half else halves:

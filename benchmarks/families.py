@@ -1,7 +1,7 @@
-"""Named settings for `tutorlens.simulate`, in two halves: `python -m benchmarks.families`.
+"""Named settings for `tutorlens.simulate`: `python -m benchmarks.families`.
 
-Develop and tune on `DEVELOPMENT` alone. Run `HELD_OUT` only to report it, apart: its tutors,
-except the random one, and its forms of memory, except the power law, are not in the other half.
+The tutors and forms of memory of `SECOND`, except the random one and the power law, are not in
+`DEVELOPMENT`. Both have guided the audit's design. Run `UNTOUCHED` only to report it, apart.
 
     simulation = simulate_family("leitner", learning=False, seed=3)
 """
@@ -28,7 +28,7 @@ DEVELOPMENT: dict[str, dict[str, Any]] = {
     "large-bank": {"tutor": "softmax", "learners": "gradual", "items": 500},
 }
 
-HELD_OUT: dict[str, dict[str, Any]] = {
+SECOND: dict[str, dict[str, Any]] = {
     "sm-2": {"tutor": "sm-2", "learners": "growing-stability", **OVER_WEEKS, **NEW_MATERIAL},
     "weakest": {"tutor": "weakest", "learners": "interference", "concepts": True},
     "adaptive-test": {"tutor": "adaptive-test", "learners": "erratic", "items": 100},
@@ -47,7 +47,20 @@ HELD_OUT: dict[str, dict[str, Any]] = {
     "large-bank-test": {"tutor": "adaptive-test", "learners": "gradual", "items": 500},
 }
 
-FAMILIES = DEVELOPMENT | HELD_OUT
+UNTOUCHED: dict[str, dict[str, Any]] = {
+    "small-decks": {"tutor": "leitner", "learners": "growing-stability", "topics": 20, "items": 15},
+    "large-bank-placement": {"tutor": "placement", "learners": "erratic", "items": 300},
+    "retry-concepts": {"tutor": "retry", "learners": "interference", "concepts": True},
+    "changed-tutor": {
+        "tutor": "blocked",
+        "later_tutor": "weakest",
+        "learners": "hard-teaches-more",
+        "dropout": 0.03,
+    },
+}
+
+GROUPS = {"development": DEVELOPMENT, "second": SECOND, "untouched": UNTOUCHED}
+FAMILIES = DEVELOPMENT | SECOND | UNTOUCHED
 
 
 def simulate_family(name: str, *, learning: bool = True, **changes: Any) -> Simulation:
@@ -63,9 +76,9 @@ def simulate_family(name: str, *, learning: bool = True, **changes: Any) -> Simu
 
 
 def main() -> None:
-    print("| Family | Half | Right | Uniform's lift | Without learning | Gain | Uniform's lift |")
+    print("| Family | Group | Right | Uniform's lift | Without learning | Gain | Uniform's lift |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for name in FAMILIES:
+    for group, name in ((group, name) for group, own in GROUPS.items() for name in own):
         (right, gain), (still, _) = (
             simulate_family(name, learning=learning)
             .truth(policies=["uniform"], rewards=["correct", "gain"])
@@ -74,7 +87,7 @@ def main() -> None:
             for learning in (True, False)
         )
         print(
-            f"| {name} | {'held out' if name in HELD_OUT else 'development'} "
+            f"| {name} | {group} "
             f"| {right['deployed']:.3f} | {right['lift']:+.3f} | {still['lift']:+.3f} "
             f"| {gain['deployed']:.3f} | {gain['lift']:+.3f} |"
         )

@@ -163,3 +163,22 @@ def test_propensities_that_include_exploration_are_used():
     assert result.topics[0]["propensity"]["used"]
     assert result.finding("uniform").mean_weight == pytest.approx(1, abs=0.1)
     assert result.assumption is None
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tutor": "adaptive-test", "items": 500},
+        {"tutor": "tracks", "topics": 30, "items": 10, "streak": 5},
+    ],
+    ids=["a test from a large bank", "tracks in small topics"],
+)
+def test_items_matched_to_learners_and_seldom_answered(settings):
+    simulation = tutorlens.simulate(rows=20_000, seed=1, **settings)
+    finding = tutorlens.audit(simulation.log, policies="uniform", rewards="correct").finding(
+        "uniform"
+    )
+    lift = simulation.truth(policies="uniform", rewards="correct")["lift"][-1]
+    assert finding.lift_low < lift < finding.lift_high
+    assert finding.lift == pytest.approx(lift, abs=0.015)
+    assert finding.lift_high - finding.lift_low < 0.07

@@ -8,7 +8,7 @@ from scipy.special import expit
 import tutorlens
 from tutorlens.model import equations as eq
 from tutorlens.model.design import design_of
-from tutorlens.model.fitting import FORMS, Trial
+from tutorlens.model.fitting import FORMS, Trial, rough_fit
 from tutorlens.model.posterior import Posterior
 from tutorlens.model.sequences import Sequences
 from tutorlens.workers.threads import local_workers
@@ -88,3 +88,22 @@ def test_the_filter_is_near_the_exact_posterior():
         filtered = eq.absorb(path, traits, weights, step, 0, 0, right, np.nan, True, True)
         assert filtered == pytest.approx(np.average(chance, weights=weight), abs=0.012)
         weight *= chance if right else 1 - chance
+
+
+def test_items_with_few_learners_do_not_soak_up_the_variances():
+    """Skill and what a learner knows of an item have variances 1 and 0.5."""
+    rng, (topics, learners, items, rounds) = np.random.default_rng(0), (60, 6, 8, 3)
+    logit = rng.normal(size=(topics, learners, 1, 1)) + rng.normal(size=(topics, 1, 1, items))
+    logit = logit + rng.normal(0, 0.5**0.5, (topics, learners, 1, items)) + np.zeros((rounds, 1))
+    topic, learner, _, item = np.indices(logit.shape).reshape(4, -1)
+    log = pl.DataFrame(
+        {
+            "learner": topic * learners + learner,
+            "topic": topic,
+            "item": topic * items + item,
+            "correct": rng.random(logit.size) < expit(logit).ravel(),
+        }
+    )
+    weights = rough_fit(Sequences.of(tutorlens.read_log(log)), 0).weights
+    assert weights[eq.VARIANCE : eq.VARIANCE + eq.CONCEPT].sum() == pytest.approx(1, abs=0.25)
+    assert weights[eq.VARIANCE + eq.ITEM] == pytest.approx(0.5, abs=0.25)

@@ -24,9 +24,6 @@ _NORMAL_REACH = 1.96
 _PER_EXTRA_STEP = 0.1
 # In standard deviations: most of a right-or-wrong reward's span, since the model is no guide there.
 _FOR_HIDDEN_CHOICES = 1.5
-# In standard deviations, where weights seem to correct choices that follow an unlogged track. This
-# is the miss on simulated tracks in topics of a few hundred rows, where the signal is faintest.
-_FOR_HIDDEN_TRACKS = 0.06
 # Below this share of a policy's paths, those that the tutor plays say nothing of the rest.
 _LEAST_PATHS = 0.02
 
@@ -91,11 +88,7 @@ def lift_ranges(tally: Tally, split: str | None, reward: Reward, horizon: int) -
         by_rare_choices, share = _learn_from_rare_choices(sums, value[0], rate, deviation, allowed)
         share = np.minimum(share + unplayed, 1)
         lifts = lifts + by_propensities + by_rare_choices + share * by_probes
-        hidden = np.maximum(sums["hidden"] / rows - share, 0)
-        share = share + hidden
-        allowed = _root_sum_of_squares(
-            allowed, _FOR_HIDDEN_TRACKS * deviation * hidden / np.maximum(share, 1e-9)
-        )
+        share = np.maximum(share, sums["hidden"] / rows)
     share, allowed = np.nan_to_num(share, nan=1), np.nan_to_num(allowed, nan=deviation)
     lift, low, high = interval(lifts)
     sampling = (high - low) / 2

@@ -17,7 +17,10 @@ from tutorlens.model.sequences import Codes, Floats, Places, Sequences, logged_n
 _MOST_LEVELS = 12
 _PRIOR_LEARNERS, _PRIOR_ITEMS, _RECENT_ITEMS = 20, 3, 51
 _SIGNALS = 3  # the last covariates
-_LEAST_SPREAD = 0.05  # in logits
+_CHANCE_FIT = 7.8  # chi-squared with that many degrees of freedom passes this once in 20
+_PARTS = 5
+# A fit that knows nothing of tracks puts most of their difference in the items.
+_SKILL_SCALE = 3.0
 # In simulated tracks, knowing each learner's own moved ease by this much more than the signal did.
 _SIGNAL_MISSES = 0.3
 _DATES = np.linspace(0, 1, 65)
@@ -38,7 +41,7 @@ class Context:
     """(items,) as a tutor's own ratings commonly have it: from first answers, with no allowance
     for guessing or practice. Its choices and formats follow such a view, and not the truth."""
     signals: Floats | None = None
-    """(2, items) the skill of the learners who got each item, and its ease."""
+    """(2, items) the total skill of the learners who got each item, and their number."""
 
     @classmethod
     def of(cls, log: AnswerLog, rows: Sequences, covariates: Sequence[str]) -> "Context":
@@ -66,8 +69,8 @@ class Context:
             _plain_ease(rows),
         )
 
-    def with_signals(self, rows: Sequences, rough: BatchModel) -> "Context":
-        """What being given an item says of a learner, who must not be among `rows`."""
+    def with_signals(self, rows: Sequences, rough: BatchModel) -> tuple["Context", Floats]:
+        """What being given an item says of a learner. Also each row's learner's own skill."""
         last = rough.replay(rows).walk(learners=True)[1][rows.starts[1:] - 1].T
         skill = eq.descend(
             last[eq.PRIOR_MEAN],
@@ -91,23 +94,28 @@ class Context:
             np.sum((total - count * line)[seen] ** 2 / count[seen] - noise) / count.sum()
         )
         borrowed = noise / np.clip(beyond_chance, noise / 1000, noise / _PRIOR_LEARNERS)
-        # In one unit, since a coefficient fitted on one half's signals is used on the other's.
-        signals = np.array([(total + borrowed * line) / (count + borrowed), ease])
-        spread = np.sqrt(signals**2 @ count / count.sum())
-        return replace(self, signals=signals / np.maximum(spread, _LEAST_SPREAD)[:, None])
+        return replace(self, signals=np.array([total + borrowed * line, count + borrowed])), own
 
-    def hidden_ease(self, model: BatchModel) -> Floats:
-        """(items,) what a hidden track may still add to ease: the signal shows it in part."""
+    def hidden_ease(self, model: BatchModel, shrinkage: float) -> Floats:
+        """(items,) what a hidden track may still add to ease. The signal shows it in part, and
+        less the greater the `shrinkage` of ease."""
         assert self.signals is not None
-        skill, ease = self.signals
+        total, count = self.signals
         by_ease, by_median, by_mean = model.covariates[-_SIGNALS:]
-        return -_SIGNAL_MISSES * ((by_median + by_mean) * skill + by_ease * ease)
+        by_skill = (by_median + by_mean) * _SKILL_SCALE * total / count
+        return -(_SIGNAL_MISSES + shrinkage) * (
+            by_skill + by_ease * (self.plain_ease - self.plain_ease.mean())
+        )
 
     def with_covariates(
-        self, log: AnswerLog, rows: Sequences, *, at_row: bool = False
+        self, log: AnswerLog, rows: Sequences, own: Floats | None = None, *, at_row: bool = False
     ) -> Sequences:
-        """What the prior mean of a learner's skill draws on. With `at_row`, the item just given
-        counts too."""
+        """What the prior mean of a learner's skill draws on.
+
+        For the learners behind the signals, `own` takes their own answers out of them: it has each
+        row's skill from `with_signals`, and its `ease_without`. With `at_row`, the item just given
+        counts too.
+        """
         first, columns = rows.place[rows.learner_start], []
         for name, (centre, scale) in self.scales.items():
             if name != "learner_rating":
@@ -119,7 +127,11 @@ class Context:
             columns.append(self._rating(log, rows))
         if self.signals is not None:
             # A tutor that knows more than the log shows it in the items that it has given.
-            columns += _recent_signals(rows, *self.signals[:, rows.item], at_row=at_row)
+            total, count = self.signals[:, rows.item]
+            ease = self.plain_ease[rows.item]
+            if own is not None:
+                total, count, ease = total - own[0], count - 1, own[1]
+            columns += _recent_signals(rows, _SKILL_SCALE * total / count, ease, at_row=at_row)
         return replace(rows, covariates=np.array(columns, float).reshape(len(columns), len(rows)).T)
 
     def for_choices(self, log: AnswerLog, rows: Sequences) -> Floats:
@@ -128,7 +140,7 @@ class Context:
         arm = self.arm_of(log, rows.place)
         columns = [
             self._rating(log, rows),
-            rows.covariates[:, -1],
+            2 * rows.covariates[:, -1],
             _plain_skill(rows, self.plain_ease),
             calendar,
             *(arm == at for at in range(len(self.arms))),
@@ -155,8 +167,11 @@ class Context:
 
 
 def signal_size(rows: Sequences, model: BatchModel) -> float:
-    """How much the tutor's choices say of skill beyond the log, in logits."""
-    return float(np.std(rows.covariates[:, -_SIGNALS:] @ model.covariates[-_SIGNALS:]))
+    """How much the tutor's choices say of skill beyond the log, and beyond chance, in logits."""
+    found = np.var(rows.covariates[:, -_SIGNALS:] @ model.covariates[-_SIGNALS:])
+    skill = model.weights[eq.VARIANCE : eq.VARIANCE + eq.CONCEPT].sum()
+    by_chance = _CHANCE_FIT * skill / (len(rows.starts) - 1)
+    return float(np.sqrt(max(found - by_chance, 0)))
 
 
 def _recent_signals(rows: Sequences, skill: Floats, ease: Floats, *, at_row: bool) -> list[Floats]:
@@ -194,6 +209,14 @@ def item_ratings(log: AnswerLog, rows: Sequences) -> Floats:
     return total / np.maximum(np.bincount(rows.item[known], minlength=items), 1)
 
 
+def ease_without(rows: Sequences) -> Floats:
+    """Each row's plain ease, from the learners in the other `_PARTS`."""
+    part, ease = np.unique(rows.learner, return_inverse=True)[1] % _PARTS, np.zeros(len(rows))
+    for own in (part == one for one in np.unique(part)):
+        ease[own] = _plain_ease(rows.take(~own))[rows.item[own]]
+    return ease
+
+
 def _plain_ease(rows: Sequences) -> Floats:
     """A Rasch model with standard normal priors, by alternating Newton steps."""
     first = rows.take(rows.first_attempt)
@@ -201,7 +224,7 @@ def _plain_ease(rows: Sequences) -> Floats:
         first.learner.astype(np.int64) << 32 | first.paths[first.item, eq.TOPIC],
         return_inverse=True,
     )[1]
-    ease, skill = np.zeros(len(rows.paths)), np.zeros(visit.max() + 1)
+    ease, skill = np.zeros(len(rows.paths)), np.zeros(visit.max(initial=0) + 1)
     for rating, own in [(ease, first.item), (skill, visit)] * 6:
         chance = expit(ease[first.item] + skill[visit])
         surprise, information = (

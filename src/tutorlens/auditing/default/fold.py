@@ -1,12 +1,12 @@
 """The models fitted on one half of the learners, which score the other half."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tutorlens.auditing.default.context import Context, item_ratings, signal_size
+from tutorlens.auditing.default.context import Context, ease_without, item_ratings, signal_size
 from tutorlens.auditing.default.formats import FormatRule, Formats, fit_format_rule
 from tutorlens.auditing.default.model_error import DRAWS
 from tutorlens.auditing.default.outcomes import Asked, RewardModel, fit_reward_models
@@ -21,9 +21,7 @@ from tutorlens.policies.eligibility import Eligibility
 from tutorlens.policies.imitation import ChoiceModel, fit_choice_model
 from tutorlens.policies.rewards import Reward
 from tutorlens.stats.sampling import at_most
-from tutorlens.workers.tasks import Workers, on_each
 
-HALVES = (0, 1)
 MOST_ROWS = 250_000
 """Of a half, for its models. Beyond this their error is mostly of form, and not of sampling."""
 _ROUGH_ROWS, _REWARD_ROWS = 40_000, 60_000
@@ -39,12 +37,16 @@ class Knowledge:
     hidden: float
     """How much the tutor's choices say of skill beyond the log, in logits. No weight corrects what
     that leaves unseen, so at least this share of any policy rests on the model."""
+    shrinkage: float
+    """The variance of the error in the usual item's ease, against that of ease itself."""
 
-    def replays(self, log: AnswerLog, rows: Sequences) -> tuple[Replay, Replay]:
+    def replays(
+        self, log: AnswerLog, rows: Sequences, own: Floats | None = None
+    ) -> tuple[Replay, Replay]:
         """From earlier rows alone, for whatever chooses an item. Then, for predicting outcomes, the
         same with what the tutor's own choice at the row gives away about the learner."""
         before, chosen = (
-            self.context.with_covariates(log, rows, at_row=one) for one in (False, True)
+            self.context.with_covariates(log, rows, own, at_row=one) for one in (False, True)
         )
         return self.model.replay(before), self.model.replay(chosen)
 
@@ -62,56 +64,35 @@ class Fold:
 
 
 def fit_knowledge(
-    workers: Workers,
-    log: AnswerLog,
-    halves: Sequence[Sequences],
-    hashes: NDArray[np.uint64],
-    settings: Settings,
-) -> list[tuple[Knowledge, Replay, Replay]]:
-    """For each half, also its `replays` of the rows that it was fitted to.
-
-    A learner's signals always come from the other half. From their own, an item would seem hard
-    because they were strong, and so tell the model what it is to predict.
-    """
-    contexts = [Context.of(log, rows, settings.covariates) for rows in halves]
-    skills = np.zeros(log.answers.height)
-
-    def as_fitted(own: int) -> Context:
-        return replace(contexts[own], signals=contexts[1 - own].signals)
-
-    def sharpen(own: int, again: bool) -> tuple[Context, float]:
-        before, known = (
-            as_fitted(own).with_covariates(log, halves[own], at_row=one) for one in (False, True)
-        )
-        sample = sampled(known, hashes, _ROUGH_ROWS)
-        rough = rough_fit(sample, fold_seed(settings, own), skills if again else None)
-        skills[known.place] = rough.replay(before).skills()
-        return contexts[own].with_signals(known, rough), signal_size(known, rough) if again else 1
-
-    def finish(own: int) -> tuple[Knowledge, Replay, Replay]:
-        rows, seed = halves[own], fold_seed(settings, own)
-        known = as_fitted(own).with_covariates(log, rows, at_row=True)
-        forms = fit_forms(known, hashes, seed=seed, fewest_learners=2, skills=skills).forms
-        for form in forms:
-            form.traits[-len(rows.paths) :, eq.EASE_FROM_CHOICES] += contexts[own].hidden_ease(form)
-        # In one order for both halves, since an error of form is common to them.
-        variants = plausible_models(sorted(forms, key=lambda form: form.name), DRAWS // 2, seed)
-        # Errors in the ease behind a signal weaken it by their reliability.
-        ease, error = forms[0].item_traits[rows.item][:, [eq.EASE, eq.EASE_VARIANCE]].T
-        hidden = min(signal_size(known, forms[0]) * (1 + error.mean() / (ease.var() + 1e-3)), 1.0)
-        knowledge = Knowledge(contexts[own], forms[0], variants, hidden)
-        return knowledge, *replace(knowledge, context=as_fitted(own)).replays(log, rows)
-
+    log: AnswerLog, rows: Sequences, hashes: NDArray[np.uint64], settings: Settings, seed: int
+) -> tuple[Knowledge, Replay, Replay]:
+    """Also its `replays` of the rows that it was fitted to."""
+    context = Context.of(log, rows, settings.covariates)
+    known = context.with_covariates(log, rows)
     # A fit that is blind to tracks sees their order only roughly, so each round sharpens the next.
-    for done in range(_MOST_ROUNDS):
-        contexts[:], sizes = zip(*on_each(workers, sharpen, HALVES, done > 0), strict=True)
-        if np.mean(sizes) < _TELLING_SIGNAL:
+    ease, skills = ease_without(rows), np.zeros(log.answers.height)
+    for again in range(_MOST_ROUNDS):
+        rough = rough_fit(sampled(known, hashes, _ROUGH_ROWS), seed, skills if again else None)
+        skills[rows.place] = rough.replay(known).skills()
+        if again and signal_size(known, rough) < _TELLING_SIGNAL:
             break
-    return on_each(workers, finish, HALVES)
-
-
-def fold_seed(settings: Settings, half: int) -> int:
-    return 2 * settings.seed + half
+        context, skill = context.with_signals(known, rough)
+        own = np.array([skill, ease])
+        known = context.with_covariates(log, rows, own, at_row=True)
+    forms = fit_forms(known, hashes, seed=seed, fewest_learners=2, skills=skills).forms
+    traits = forms[0].item_traits[rows.item]
+    shrinkage = min(traits[:, eq.EASE_VARIANCE].mean() / (traits[:, eq.EASE].var() + 1e-3), 1.0)
+    for form in forms:
+        form.traits[-len(rows.paths) :, eq.EASE_FROM_CHOICES] += context.hidden_ease(
+            form, shrinkage
+        )
+    # Errors in the ease behind a signal weaken it.
+    hidden = signal_size(known, forms[0]) * (1 + shrinkage)
+    # In one order for both halves, since an error of form is common to them.
+    by_name = sorted(forms, key=lambda form: form.name)
+    variants = plausible_models(by_name, DRAWS // 2, seed)
+    knowledge = Knowledge(context, forms[0], variants, min(hidden, 1.0), shrinkage)
+    return knowledge, *knowledge.replays(log, rows, own)
 
 
 def fit_fold(

@@ -5,6 +5,7 @@ counts and none is judged by a model that has seen it. The models span all topic
 ones borrow strength.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,18 +18,11 @@ from numpy.typing import NDArray
 from tutorlens.auditing.default import checks
 from tutorlens.auditing.default.context import require_settled
 from tutorlens.auditing.default.draws import Drawer, Logged
-from tutorlens.auditing.default.fold import (
-    HALVES,
-    MOST_ROWS,
-    Fold,
-    as_logged,
-    fit_fold,
-    fit_knowledge,
-    fold_seed,
-)
+from tutorlens.auditing.default.fold import MOST_ROWS, Fold, as_logged, fit_fold, fit_knowledge
 from tutorlens.auditing.default.formats import Formats
 from tutorlens.auditing.default.model_error import (
     FORMAT_ERROR,
+    SHRINKAGE_ERROR,
     UNMODELLED_ERROR,
     ModelError,
     measure_error,
@@ -53,6 +47,7 @@ from tutorlens.stats.scoring import calibration_error
 from tutorlens.workers.tasks import on_each
 from tutorlens.workers.threads import local_workers
 
+HALVES = (0, 1)
 _HALF_SALT = 7002
 _LEAST_ROWS, _LEAST_LEARNERS, _LEAST_OF_EACH_OUTCOME = 100, 4, 10
 _LEAST_ANSWERS_OF_AN_ITEM = 10
@@ -91,9 +86,13 @@ class DefaultMethod:
             return cls(plan, reasons, ())
         halves = [sampled(rows.take(own), hashes, MOST_ROWS) for own in _halves(rows, hashes)]
         observed = _observe_all(plan, sample, rows, audited)
-        formats = Formats.found_in(rows)
+        formats, seeds = Formats.found_in(rows), [2 * settings.seed + own for own in HALVES]
         with local_workers() as workers:
-            knowledge = fit_knowledge(workers, sample, halves, hashes, settings)
+            knowledge = on_each(
+                workers,
+                lambda own: fit_knowledge(sample, halves[own], hashes, settings, seeds[own]),
+                HALVES,
+            )
             ease = np.mean([one.model.item_traits[:, eq.EASE] for one, *_ in knowledge], axis=0)
             eligible = partial(
                 find_eligibility,
@@ -112,9 +111,7 @@ class DefaultMethod:
                 observed=observed,
                 time_limit=settings.time_limit or np.inf,
             )
-            folds = on_each(
-                workers, lambda own: fit(*knowledge[own], seed=fold_seed(settings, own)), HALVES
-            )
+            folds = on_each(workers, lambda own: fit(*knowledge[own], seed=seeds[own]), HALVES)
 
         held_out = [
             checks.HeldOut.of(sample, sampled(other, hashes, _ROWS_FOR_ERRORS), fold)
@@ -399,13 +396,16 @@ def _measure_errors(
         for name, values in left.items():
             residuals.setdefault(name, []).append(values)
     unmodelled = {one.name for one in observed if one.name != "correct" and not one.expected}
-    tops_up = any(half.fold.tops_up for half in halves)
+    common = math.hypot(
+        FORMAT_ERROR * any(half.fold.tops_up for half in halves),
+        SHRINKAGE_ERROR * np.mean([half.fold.knowledge.shrinkage for half in halves]),
+    )
     return {
         name: measure_error(
             np.concatenate(situations),
             np.concatenate(parts),
             deviations[name],
-            UNMODELLED_ERROR if name in unmodelled else FORMAT_ERROR * tops_up,
+            UNMODELLED_ERROR if name in unmodelled else common,
         )
         for name, parts in residuals.items()
     }

@@ -22,6 +22,9 @@ ranges on `next_correct` to hold on simulated Elo tutors."""
 FORMAT_ERROR = 0.03
 """In standard deviations, where the tutor adds options by its own belief. No residual can show how
 many it would add to an item that it never chose. This is the miss on simulated geography tutors."""
+SHRINKAGE_ERROR = 0.1
+"""In standard deviations, where ease is mostly error. Items are then drawn toward their topic's
+mean, all in one direction. This is the miss on simulated tracks in topics of a few hundred rows."""
 _KNOWN_BANDS = (0.3, 0.5, 0.7, 0.85)
 # In `item.recency`: about two minutes, and half an hour.
 _RECENCY_BANDS = (0.32, 0.56)

@@ -161,7 +161,9 @@ class Scorer:
         unsupported = np.maximum(1 - played[:, :count] / floor[:, None], 0)
         thin = np.maximum(1 - USUAL_WEIGHT * played[:, :count] / draws.own, unsupported)
         # Every choice counts a little, so that a model error is measured even where none is thin.
-        thin = np.maximum(thin, 0.02)
+        # A hidden track bears on them all.
+        hidden = self.drawer.fold.knowledge.hidden
+        thin = np.maximum(thin, max(0.02, hidden))
 
         told = np.full(len(probe), np.nan) if propensity is None else propensity
         exact = ~np.isnan(told) | (probe & (propensity is not None))
@@ -186,7 +188,7 @@ class Scorer:
                     draws.own.T * (FLOOR / floor),
                     exact,
                     draws.ahead.T,
-                    self.drawer.fold.knowledge.hidden * ~exact,
+                    hidden * ~exact,
                 )
             )
         )
