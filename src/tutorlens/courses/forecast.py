@@ -1,5 +1,6 @@
 """What a policy would do over a course, by models and learners that the search did not use."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal
@@ -22,6 +23,9 @@ Verdict = Literal["higher", "lower", "same", "unknown"]
 # benchmarks/recommend.py, and more for questions in situations that the log has not seen.
 _FORM_ERROR, _UNVOUCHED_ERROR = 0.04, 0.6
 _LIFT_ERROR = 0.25  # and in shares of the lift
+# What a question teaches may turn on its difficulty in ways that a tutor with a steady success rate
+# never shows. For each unit by which accuracy moves; set on simulated learners who learn best at 70%.
+_SHIFT_ERROR = 0.25
 _ACCURACY_ERROR, _UNVOUCHED_ACCURACY_ERROR = 0.008, 0.1
 _SAME_WITHIN = 0.01  # of accuracy, as in an audit; of the others, this share of today's
 
@@ -149,7 +153,8 @@ def _finding(
     else:
         size = max(abs(today.learned), abs(other.learned)) if reward == "known" else deployed
         allowance = size * (_FORM_ERROR + _UNVOUCHED_ERROR * unsupported)
-        allowance = np.hypot(allowance, _LIFT_ERROR * lift)
+        shift = (_accuracy(other) - _accuracy(today)).mean()
+        allowance = math.hypot(allowance, _LIFT_ERROR * lift, _SHIFT_ERROR * shift * size)
     below, above = np.hypot(_reach(after - before, today.world), 1.96 * allowance).tolist()
     low, high = lift - below, lift + above
     margin = _SAME_WITHIN * (1 if reward == "correct" else deployed)

@@ -33,9 +33,11 @@ _REPLICAS = 4
 _PARTS = 2
 # A question costs about as much as weighing this many items.
 _QUESTION_COST = 80
-_WORK_OF_A_ROUND, _WORK_OF_IMITATING = 2.4e7, 2e6
+_WORK_OF_IMITATING = 2e6
+# Of a round. A small log's model errs by more than a short search does.
+_WORK_FOR_A_ROW, _LEAST_WORK, _MOST_WORK = 900, 2.4e7, 6e7
 _FEWEST_LEARNERS, _MOST_LEARNERS = 48, 6000
-FEATURES = ("ease", "ease_squared", "pace", "seconds", "order")
+FEATURES = ("ease", "ease_squared", "seconds", "order")
 
 
 def item_features(model: BatchModel, rows: Sequences) -> Floats:
@@ -55,8 +57,7 @@ def item_features(model: BatchModel, rows: Sequences) -> Floats:
         order[(met == 0) & (topic == topic[own.item[0]])] = 1
     ease = centred(traits[:, eq.EASE])
     ease = np.clip(ease / max(ease.std(), 0.5), -2.5, 2.5)
-    pace = 3 * np.log(np.maximum(traits[:, eq.PACE], 0.1))
-    columns = ease, ease**2 / 2, pace, 3 * traits[:, eq.LOG_SECONDS], 6 * order
+    columns = ease, ease**2 / 2, 3 * traits[:, eq.LOG_SECONDS], 6 * order
     return np.column_stack([centred(one) for one in columns])
 
 
@@ -77,6 +78,10 @@ def _basis() -> Floats:
 
 _TABLE_PARAMETERS = _basis().shape[1]
 PARAMETERS = _TABLE_PARAMETERS + len(SLOPES) + len(GROUPS) * len(FEATURES)
+# The model knows nothing of an item's usual place, so there a search could only follow noise.
+_SEARCHED = np.r_[
+    np.ones(_TABLE_PARAMETERS + len(SLOPES)), np.tile(np.array(FEATURES) != "order", len(GROUPS))
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +208,10 @@ def improved(
     rounds: int = ROUNDS,
     step: float = _STEP,
 ) -> Tuning:
-    counts = learners_for(grounds, _WORK_OF_A_ROUND, _FEWEST_LEARNERS, _MOST_LEARNERS)
+    work = _WORK_FOR_A_ROW * sum(len(one.logged.rows) for one in grounds)
+    counts = learners_for(
+        grounds, np.clip(work, _LEAST_WORK, _MOST_WORK), _FEWEST_LEARNERS, _MOST_LEARNERS
+    )
     parts = [pair for pair in zip(grounds, counts, strict=True) for _ in range(_PARTS)]
     for done in range(rounds):
         progress("Searching for a policy", done / rounds)
@@ -212,7 +220,10 @@ def improved(
         ]
         sums = on_each(workers, _moments, tasks)
         fisher, gradient, questions = (sum(one) for one in zip(*sums, strict=True))
-        fisher, gradient = fisher / questions, gradient / questions
+        fisher, gradient = (
+            fisher * np.outer(_SEARCHED, _SEARCHED) / questions,
+            gradient * _SEARCHED / questions,
+        )
         direction = np.linalg.solve(fisher + _LEAST_DAMPING * np.eye(PARAMETERS), gradient)
         if (size := direction @ gradient) <= 0:
             break

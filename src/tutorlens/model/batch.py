@@ -412,9 +412,9 @@ def plausible_models(forms: list[BatchModel], count: int, seed: int) -> list[Bat
     edges = np.cumsum([form.share for form in forms])
     picks = np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
     models = [forms[pick].perturbed(rng) for pick in picks]
-    # No answer tests what was read from the tutor's choices, so it may be nothing, or twice that.
+    # Few answers test what was read from the tutor's choices, so it may be off by two thirds.
     # This does not follow the seed, since the error is the same in any part of the log.
-    scales = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count)) / 2
+    scales = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count)) / 3
     for model, scale in zip(models, scales, strict=True):
         model.traits[:, eq.EASE] += scale * model.traits[:, eq.EASE_FROM_CHOICES]
     return models

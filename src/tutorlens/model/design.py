@@ -80,11 +80,12 @@ def design_of(sequences: Sequences, *, stretched: bool, audience: Floats | None 
 
 
 def audience_of(sequences: Sequences, skills: Floats | None = None) -> Floats:
-    """(items, 2) how well an item's learners were doing when they first got it, and its rarity.
+    """(items, 3) how well an item's learners were doing when they first got it, and its rarity.
 
     An adaptive tutor gives hard items to strong learners, and the hardest to few. So ease is shrunk
-    toward a line in these two, and not toward one mean, which would make all items look alike.
-    Rarity is the distance from the middle of a bell curve, on the side that the audience shows.
+    toward a line in these, and not toward one mean, which would make all items look alike.
+    Rarity is the distance from the middle of a bell curve. It comes twice: plain, for a tutor that
+    shuns only one end, and on the side that the audience shows.
     `skills`, an earlier fit's for each row of the log, say more than accuracy does.
     """
     counted = sequences.answered & sequences.closes
@@ -107,8 +108,9 @@ def audience_of(sequences: Sequences, skills: Floats | None = None) -> Floats:
     for values in (audience, side):
         usual = np.bincount(home, rare * values) / np.maximum(np.bincount(home, rare), 1e-9)
         values[count == 0] = usual[home[count == 0]]
-    rarity = side * np.sqrt(np.log(commonest[home] / np.maximum(count, 1)))
-    return np.column_stack([audience, rarity])
+    rarity = np.sqrt(np.log(commonest[home] / np.maximum(count, 1)))
+    usual = np.bincount(home, count * rarity) / np.maximum(np.bincount(home, count), 1)
+    return np.column_stack([audience, rarity - usual[home], side * rarity])
 
 
 def _direction_shares(sequences: Sequences) -> dict[str, float]:

@@ -20,7 +20,7 @@ Path = tuple[Numbers, Numbers, Numbers, Numbers]
 LEVELS = ("learner", "topic", "concept", "item")
 LEARNER, TOPIC, CONCEPT, ITEM = range(4)
 
-STRENGTHS = ("seen", "practice", "spacing", "missed", "streak", "studied", "drill")
+STRENGTHS = ("seen", "practice", "spacing", "missed", "streak", "studied", "drill", "massed")
 FADES = ("kept", "minutes", "half_hour", "day", "weeks")
 ECHOES = ("just_asked", "seconds", "few_questions")
 _STRENGTH_COUNT, _FADE_COUNT, _ECHO_COUNT = len(STRENGTHS), len(FADES), len(ECHOES)
@@ -33,7 +33,8 @@ RIGHT, WRONG, STREAK, LAST = 6, 7, 8, 9  # LAST is 1 if right, -1 if wrong and 0
 SPACING, STABILITY = 10, 11
 SURPRISE, FORM = 12, 13  # answers less their predictions, over about 3 and 20 answers
 SLOWNESS, TIMED, LAST_SLOWNESS = 14, 15, 16  # in log seconds beyond the prediction
-TRACES = 17  # the log-odds that practice has added, for each of FADES
+MASSED = 17  # showings, each by how fresh the last one still was
+TRACES = 18  # the log-odds that practice has added, for each of FADES
 FIELDS = TRACES + _FADE_COUNT
 
 TRAITS = (
@@ -46,11 +47,12 @@ TRAITS = (
     "lucky",
     "audience",
     "rarity",
+    "sided_rarity",
     "ease_from_choices",
 )
 EASE, DISCRIMINATION, GUESS, PACE, EASE_VARIANCE, LOG_SECONDS, LUCKY = range(7)
-AUDIENCE = slice(7, 9)
-EASE_FROM_CHOICES = 9  # the part of ease that rests on who got the item, and not on its answers
+AUDIENCE = slice(7, 10)
+EASE_FROM_CHOICES = 10  # the part of ease that rests on who got the item, and not on its answers
 
 TIME_TERMS = ("wrong", "chance", "chance_but_wrong", "seen", "just_asked", "lucky")
 
@@ -129,6 +131,7 @@ def strengths(record: Numbers) -> tuple[float, ...]:
         log1p(record[SHOWN] - record[RIGHT] - record[WRONG]),
         # Nearly straight for ten showings, so that the log can say how fast returns diminish.
         5 * (record[SHOWN] - 1) / (record[SHOWN] + 19),
+        log1p(record[MASSED]),
     )
 
 
@@ -266,13 +269,14 @@ def remember(record: Numbers, correct: float, now: float, step: float) -> None:
         stability **= 0.5
     record[STABILITY] = min(stability, 1000.0) - 1
     record[SPACING] += spacing
+    record[MASSED] += (120 / (120 + since(record, now))) ** 2 if record[SHOWN] else 0.0
     record[SHOWN] += 1
     record[SHOWN_AT] = max(now, record[SHOWN_AT]) if record[SHOWN] > 1 else now
     record[STEP] = step
 
 
 def lay_traces(record: Numbers, weights: Numbers, level: int) -> None:
-    seen, practice, spacing, missed, streak, studied, drill = strengths(record)
+    seen, practice, spacing, missed, streak, studied, drill, massed = strengths(record)
     for fade in range(_FADE_COUNT):
         at = MEMORY + (level - 1) * _STRENGTH_COUNT * _FADE_COUNT + fade
         record[TRACES + fade] = (
@@ -283,6 +287,7 @@ def lay_traces(record: Numbers, weights: Numbers, level: int) -> None:
             + streak * weights[at + 4 * _FADE_COUNT]
             + studied * weights[at + 5 * _FADE_COUNT]
             + drill * weights[at + 6 * _FADE_COUNT]
+            + massed * weights[at + 7 * _FADE_COUNT]
         )
 
 

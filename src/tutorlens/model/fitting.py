@@ -36,8 +36,6 @@ _HOPELESS = 5 * _CLOSE
 _LEAST_SHARE = 0.02
 # In log-odds: about what a first question teaches in the real logs that do repeat items.
 _UNSEEN_LEARNING = 1.0
-# In log-odds. Where audience explains nearly all of ease, an item's own answers still test it.
-_LEAST_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -236,15 +234,14 @@ def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
             ease_variance,
             0 * lucky,
             lucky,
-            np.zeros((len(lucky), 3)),
+            np.zeros((len(lucky), len(eq.TRAITS) - eq.AUDIENCE.start)),
         ]
     )
     traits[tree.items, eq.AUDIENCE] = posterior.design.audience
     by_audience = traits[:, eq.AUDIENCE] @ [fitted[name] for name in eq.TRAITS[eq.AUDIENCE]]
     traits[:, eq.EASE] += by_audience
-    spread = parameters.spreads[eq.EASE, -1]
-    answered = np.maximum(1 / np.maximum(ease_variance, 1e-9) - spread**-2, 0)
-    traits[:, eq.EASE_FROM_CHOICES] = by_audience / (1 + answered * max(spread, _LEAST_SPREAD) ** 2)
+    unanswered = np.minimum(ease_variance / parameters.spreads[eq.EASE, -1] ** 2, 1)
+    traits[:, eq.EASE_FROM_CHOICES] = by_audience * unanswered
     # An item that nobody got may lie at either end.
     traits[counts == 0, eq.EASE_VARIANCE] += np.quantile(by_audience[counts > 0] ** 2, 0.9)
 

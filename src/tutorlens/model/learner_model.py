@@ -151,7 +151,16 @@ class StoredLearnerState(Stored):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        counts = (eq.PRECISION, eq.RIGHT, eq.WRONG, eq.STREAK, eq.SPACING, eq.STABILITY, eq.TIMED)
+        counts = (
+            eq.PRECISION,
+            eq.RIGHT,
+            eq.WRONG,
+            eq.STREAK,
+            eq.SPACING,
+            eq.STABILITY,
+            eq.TIMED,
+            eq.MASSED,
+        )
         for *_, record in self.records:
             answers = record[eq.RIGHT] + record[eq.WRONG]
             if min(record[field] for field in counts) < 0 or record[eq.SHOWN] < answers:

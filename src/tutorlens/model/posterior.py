@@ -20,7 +20,7 @@ from tutorlens.workers.tasks import Workers, on_each
 # Priors are wide enough to hold what is fitted on every real log in the benchmarks. Each is the
 # mean and standard deviation of a log variance, or of the log-odds of a share.
 _LATENT_PRIORS = [(-0.7, 1.2), *[(-1.2, 1.2)] * 3, *[(-5.0, 2.0)] * 4, (-4.5, 1.0)]
-_ROOT_PRIORS = [(0.0, 3.0), (-3.5, 1.0)]  # the usual ease, and the log-odds of a blind guess
+_ROOT_PRIORS = [(0.0, 3.0), (-3.5, 0.4)]  # the usual ease, and the log-odds of a blind guess
 _COEFFICIENT_SD = {
     "topic": 0.25,
     "concept": 0.4,
@@ -30,14 +30,18 @@ _COEFFICIENT_SD = {
     "direction": 0.5,
     "audience": 3.0,
     "rarity": 1.0,
+    "sided_rarity": 1.0,
     "covariate": 3.0,
 }
 # Plain recall starts from a small chance, so the same learning needs more log-odds.
 RECALL_SCALE = 2.0
 # For each trait, the spread among topics, concepts and items before the log has spoken.
 PRIOR_SPREADS = np.array([[0.7, 0.5, 0.8], [0.12] * 3, [0.3, 0.3, 0.5], [0.25, 0.2, 0.2]])
-# Wider ones would let all items' discrimination or pace drift against the scale that they share.
-_WIDEST_SPREADS = (np.inf, 0.3, 2.0, 0.6)
+# Wider ones would let all items' discrimination or pace drift against the scale that they share,
+# or let guessing stand in for ease, which puts a floor under the items that are seldom asked.
+_WIDEST_SPREADS = (np.inf, 0.3, 0.7, 0.6)
+# Any narrower, and an item's own answers could not overrule what its audience suggests.
+_LEAST_ITEM_SPREAD = 0.4
 # A spread's logarithm has a standard normal prior about that of `PRIOR_SPREADS`.
 _LOG_RATIOS = np.linspace(-3, 1.5, 31)
 # With fewer answers, a node's own discrimination, guess or pace would not leave its group's.
@@ -250,6 +254,7 @@ class Posterior:
             fit = -(np.log(total) + unshrunk**2 / total).sum(axis=1) / 2 - _LOG_RATIOS**2 / 2
             if own.any():
                 spreads[trait, level] = np.sqrt(softmax(fit) @ tried**2)
+        spreads[EASE, -1] = max(spreads[EASE, -1], _LEAST_ITEM_SPREAD)
         return replace(parameters, shared=shared, effects=effects, spreads=spreads)
 
     def effect_information(self, parameters: Parameters, curvature: Curvature) -> Floats:
