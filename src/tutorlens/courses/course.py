@@ -11,7 +11,7 @@ from tutorlens.model import equations as eq
 from tutorlens.model.batch import BatchModel, Learners
 from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences
 from tutorlens.policies.eligibility import Eligibility
-from tutorlens.policies.order import Gate, behind_gates
+from tutorlens.policies.order import Barrier, Gate
 
 _LONGEST_PAUSE = 300.0
 """Seconds. A longer gap is no part of a question, as in the model of time."""
@@ -93,7 +93,13 @@ class Course:
             return np.zeros(learners.items.shape, bool)
         shown, right = (learners.field(eq.ITEM, name) for name in (eq.SHOWN, eq.RIGHT))
         barred = (shown > 0).sum(axis=1, keepdims=True) < self.earliest
-        return np.asarray(barred | behind_gates(self.gates, shown, right, as_logged=False))
+        if self.gates:
+            barred |= self._barrier.keeps_back(shown, right, as_logged=False)
+        return np.asarray(barred)
+
+    @cached_property
+    def _barrier(self) -> Barrier:
+        return Barrier(self.gates, len(self.items))
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ Verdict = Literal["higher", "lower", "same", "unknown"]
 _FORM_ERROR, _UNVOUCHED_ERROR = 0.04, 0.6
 _LIFT_ERROR = 0.25  # and in shares of the lift
 # What a question teaches may turn on its difficulty in ways that a tutor with a steady success rate
-# never shows. For each unit by which accuracy moves; set on simulated learners who learn best at 70%.
+# never shows. For each unit that accuracy moves; set on simulated learners who learn best at 70%.
 _SHIFT_ERROR = 0.25
 _ACCURACY_ERROR, _UNVOUCHED_ACCURACY_ERROR = 0.008, 0.1
 _SAME_WITHIN = 0.01  # of accuracy, as in an audit; of the others, this share of today's

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tutorlens.model import equations as eq
 from tutorlens.model.batch import Learners
 from tutorlens.model.design import STRAY_REPEATS
 from tutorlens.model.sequences import Codes, Floats, Mask, Places, Sequences
-from tutorlens.policies.order import MISSED_CHANCES, Gate, Prerequisites, behind_gates, find_order
+from tutorlens.policies.order import MISSED_CHANCES, Barrier, Gate, Prerequisites, find_order
 
 _STUDIED_IN_TOPIC, _STUDIED_WITH_TOPIC, _STUDIED_ALONE = 0.8, 0.5, 0.9
 """The share of first questions that must follow study: for a topic to count as studied first, for
@@ -54,8 +55,13 @@ class Eligibility:
         shown, right = (learners.field(eq.ITEM, name) for name in (eq.SHOWN, eq.RIGHT))
         answers = right + learners.field(eq.ITEM, eq.WRONG)
         allowed &= ~self.studied_first | (shown > answers * self.pretested)
-        allowed &= ~behind_gates(self.gates, shown, right, as_logged=pool is not None)
+        if self.gates:
+            allowed &= ~self._barrier.keeps_back(shown, right, as_logged=pool is not None)
         return allowed if self.repeats else allowed & (answers == 0)
+
+    @cached_property
+    def _barrier(self) -> Barrier:
+        return Barrier(self.gates, len(self.pool))
 
     def is_ahead(self, learners: Learners, items: Codes) -> Mask:
         """Whether each of (learners, any) items would come sooner than the log has ever had it."""

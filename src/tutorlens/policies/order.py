@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from tutorlens.errors import InputError
 from tutorlens.log import cells
@@ -62,7 +63,7 @@ class Gate:
     inferred: bool
     items: Places
     needed: Places
-    least: Floats  # of `_progress`
+    least: Floats  # of each of `_counts`
     sharp: bool = True
     """Whether that much is also enough. If not, only having met the items shows them open."""
 
@@ -70,22 +71,33 @@ class Gate:
         return {"item": self.name, "prerequisite": self.needs, "inferred": self.inferred}
 
 
-def behind_gates(gates: Sequence[Gate], shown: Floats, right: Floats, *, as_logged: bool) -> Mask:
-    """The items that a gate keeps back, from each learner's counts, all (learners, items)."""
-    # A course of n concepts has up to n² gates, which share n prerequisites.
-    needed = {gate.needs: gate.needed for gate in gates}
-    progress = {
-        need: np.ascontiguousarray(_progress(shown[:, own], right[:, own]).T)
-        for need, own in needed.items()
-    }
-    barred = np.zeros(shown.shape, bool)
-    for own in _by_name(gates).values():
-        done = np.full(len(shown), own[0].sharp or not as_logged)
-        for gate in own:
-            done &= (progress[gate.needs] >= gate.least[:, None]).all(axis=0)
-        items = own[0].items
-        barred[:, items] |= ~(done | shown[:, items].any(axis=1))[:, None]
-    return barred
+class Barrier:
+    """Many gates at once: a course of n concepts has up to n², which share n prerequisites."""
+
+    def __init__(self, gates: Sequence[Gate], items: int) -> None:
+        by_name, needed = _by_name(gates), {gate.needs: gate.needed for gate in gates}
+        gates = [gate for own in by_name.values() for gate in own]
+        places = {need: place for place, need in enumerate(needed)}
+        self._needed = _members(list(needed.values()), items)
+        self._guarded = _members([own[0].items for own in by_name.values()], items)
+        self._need = np.array([places[gate.needs] for gate in gates])
+        self._least = np.array([gate.least for gate in gates]).T[..., None]
+        self._firsts = np.cumsum([0, *map(len, by_name.values())])[:-1]
+        self._sharp = np.array([[own[0].sharp] for own in by_name.values()])
+
+    def keeps_back(self, shown: Floats, right: Floats, *, as_logged: bool) -> Mask:
+        """From each learner's counts. All three are (learners, items)."""
+        counts = _counts(*(np.ascontiguousarray(one.T, np.float32) for one in (shown, right)))
+        progress = np.array([self._needed @ one for one in counts])
+        met = (progress[:, self._need] >= self._least).all(axis=0)
+        done = np.logical_and.reduceat(met, self._firsts) & (self._sharp | (not as_logged))
+        shut = ~done & (self._guarded @ counts[0] == 0)
+        return (self._guarded.T @ shut.astype(np.float32)).T > 0
+
+
+def _members(groups: Sequence[Places], items: int) -> csr_array:
+    members, edges = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
+    return csr_array((np.ones(len(members), np.float32), members, edges), (len(groups), items))
 
 
 def _by_name(gates: Sequence[Gate]) -> dict[str, list[Gate]]:
@@ -95,9 +107,9 @@ def _by_name(gates: Sequence[Gate]) -> dict[str, list[Gate]]:
     return by_name
 
 
-def _progress(shown: Floats, right: Floats) -> Floats:
-    """Showings, right answers, items met and items got right."""
-    return np.stack([one.sum(axis=1) for one in (shown, right, shown > 0, right > 0)], axis=1)
+def _counts(shown: Floats, right: Floats) -> tuple[Floats, ...]:
+    """What adds up to showings, right answers, items met and items got right."""
+    return shown, right, np.minimum(shown, 1), np.minimum(right, 1)
 
 
 def find_order(
@@ -153,7 +165,7 @@ def _gate(
     )
     least = np.array([1, 0, 1, 0])
     if len(entrants):
-        done = _progress(shown, right)
+        done = np.sum(_counts(shown, right), axis=2).T
         # Every count is taken as its lowest, once the few who skipped the gate are left out.
         kept = (done >= np.quantile(done, _STRAYS, axis=0, method="lower")).all(axis=1)
         least = np.maximum(done[kept].min(axis=0), least)
