@@ -10,7 +10,8 @@ from tutorlens.courses import search
 @contextmanager
 def searching(work):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_WORK_OF_A_ROUND", work)
+        patch.setattr(search, "_LEAST_WORK", work)
+        patch.setattr(search, "_MOST_WORK", work)
         patch.setattr(search, "_WORK_OF_IMITATING", 3e5)
         patch.setattr("tutorlens.courses.judging._WORK_OF_A_FORECAST", 8e6)
         patch.setattr("tutorlens.courses.judging._WORK_OF_A_BASELINE", 1e6)

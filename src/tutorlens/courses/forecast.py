@@ -154,7 +154,8 @@ def _finding(
         size = max(abs(today.learned), abs(other.learned)) if reward == "known" else deployed
         allowance = size * (_FORM_ERROR + _UNVOUCHED_ERROR * unsupported)
         shift = (_accuracy(other) - _accuracy(today)).mean()
-        allowance = math.hypot(allowance, _LIFT_ERROR * lift, _SHIFT_ERROR * shift * size)
+        allowance = math.hypot(allowance, _SHIFT_ERROR * shift * size)
+    allowance = math.hypot(allowance, _LIFT_ERROR * lift)
     below, above = np.hypot(_reach(after - before, today.world), 1.96 * allowance).tolist()
     low, high = lift - below, lift + above
     margin = _SAME_WITHIN * (1 if reward == "correct" else deployed)

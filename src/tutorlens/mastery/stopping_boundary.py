@@ -205,17 +205,20 @@ def _regressions(
     columns = np.ones((len(order), 1 + features.shape[-1]), np.float32)
     columns[:, 1:] = features.reshape(len(order), -1)[order]
     first = np.r_[start, 1.0 if rises else 0.5, np.zeros(features.shape[-1] - 1)]
-    return _newton(columns, target.ravel()[order], edges, first)
+    lines = np.tile(first, (len(edges) - 1, 1))
+    _newton(columns, target.ravel()[order], edges, lines)
+    return lines
 
 
 @kernel(fastmath=True, error_model="numpy")
-def _newton(columns: Floats, target: Mask, edges: Places, first: Floats) -> Floats:
-    """Each line starts from the last and is drawn to it. Only the baseline may be negative."""
-    width = len(first)
-    lines = np.empty((len(edges) - 1, width))
-    lines[0] = first
+def _newton(columns: Floats, target: Mask, edges: Places, lines: Floats) -> None:
+    """Each line after the first starts from the last and is drawn to it. Only the baseline may be
+    negative. Array expressions would take seconds to compile, so it has none."""
+    width = lines.shape[1]
     for count in range(1, len(lines)):
-        line = lines[count - 1].copy()
+        line = lines[count]
+        for one in range(width):
+            line[one] = lines[count - 1, one]
         for _ in range(12):
             gradient, curvature = np.zeros(width), np.zeros((width, width))
             for row in range(edges[count], edges[count + 1]):
@@ -240,13 +243,15 @@ def _newton(columns: Floats, target: Mask, edges: Places, first: Floats) -> Floa
                         slope -= curvature[max(one, other), min(one, other)] * step[other]
                     step[one] += slope / curvature[one, one]
                     step[one] = max(step[one], -line[one]) if one else step[one]
-            size = np.abs(step).max()
-            line += step / max(size, 1.0)
+            size = 0.0
+            for one in range(width):
+                size = max(size, abs(step[one]))
+            for one in range(width):
+                line[one] += step[one] / max(size, 1.0)
             if size < 0.15:
                 break
-        line[1:] = np.maximum(line[1:], 0.0)
-        lines[count] = line
-    return lines
+        for one in range(1, width):
+            line[one] = max(line[one], 0.0)
 
 
 @dataclass(frozen=True, eq=False)

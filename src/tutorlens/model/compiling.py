@@ -31,8 +31,9 @@ model_kernel = _kernel(**_OPTIONS)
 """For a loop that calls the equations, and is given every array that it writes."""
 summing_kernel = _kernel(**_OPTIONS | {"fastmath": True})
 """The same for a loop over finite numbers whose sums may be taken in any order."""
-model_helper = register_jitable(forceinline=True, **_OPTIONS)
-summing_helper = register_jitable(forceinline=True, **_OPTIONS | {"fastmath": True})
+_HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cfunc_wrapper": True}
+model_helper = register_jitable(**_HELPER_OPTIONS)
+summing_helper = register_jitable(**_HELPER_OPTIONS | {"fastmath": True})
 
 for _equation in vars(equations).values():
     if isinstance(_equation, FunctionType) and _equation.__module__ == equations.__name__:
