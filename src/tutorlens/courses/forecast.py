@@ -73,6 +73,11 @@ class Outcomes:
     def learned(self) -> float:
         return float((self.known[:, -1] - self.known[:, 0]).mean())
 
+    @property
+    def shows_learning(self) -> bool:
+        by_world = [self.take(self.world == world).learned for world in range(WORLDS)]
+        return bool(np.mean(by_world) > 3 * np.std(by_world))
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -155,9 +160,11 @@ def _finding(
         allowance = size * (_FORM_ERROR + _UNVOUCHED_ERROR * unsupported)
         shift = (_accuracy(other) - _accuracy(today)).mean()
         allowance = math.hypot(allowance, _SHIFT_ERROR * shift * size)
-    allowance = math.hypot(allowance, _LIFT_ERROR * lift)
-    below, above = np.hypot(_reach(after - before, today.world), 1.96 * allowance).tolist()
-    low, high = lift - below, lift + above
+    reach = np.hypot(_reach(after - before, today.world), 1.96 * allowance) * [-1, 1]
+    low, high = (lift + np.copysign(np.hypot(reach, 1.96 * _LIFT_ERROR * lift), reach)).tolist()
+    # An error in proportion to the lift cannot change its sign.
+    least, most = ((lift + reach) * (1 - 1.96 * _LIFT_ERROR)).tolist()
+    low, high = max(low, least) if least > 0 else low, min(high, most) if most < 0 else high
     margin = _SAME_WITHIN * (1 if reward == "correct" else deployed)
     numbers = deployed, deployed + lift, lift, low, high
     finding = Finding(topic, policy, reward, *numbers, "unknown", doubt, unsupported)

@@ -104,12 +104,6 @@ class Judge:
         rewards = ("minutes",) if timed else ()
         return findings_of("recommended", outcomes[0], outcomes[1], rewards, self.doubt), mastery
 
-    @property
-    def learners_learn(self) -> bool:
-        today = Outcomes.joined(self._many[1])
-        by_world = [today.take(today.world == world).learned for world in range(WORLDS)]
-        return bool(np.mean(by_world) > 3 * np.std(by_world))
-
     @cached_property
     def _many(self) -> tuple[list[Trial], list[Outcomes]]:
         trials = self._trials(self.grounds, _WORK_OF_A_FORECAST, 8000)

@@ -110,13 +110,16 @@ def recommend(
         rolls = {"recommended": judge.schedule(best, "recommended")}
         near_today = rolls["recommended"].known.verdict != "higher"
         if near_today:
-            found, best = best, search.nearest_to_logged(searched, blank)
-            if not doubt and judge.learners_learn:
+            best = search.nearest_to_logged(searched, blank)
+            tried = rolls["recommended"]
+            if not doubt and (tried.today.shows_learning or tried.outcomes.shows_learning):
                 # A few small steps pay for the exploration, and more follow a likely gain.
-                said = rolls["recommended"].known
+                said = tried.known
                 rounds = _NUDGING_ROUNDS * (3 if said.lift > -said.lift_low else 1)
                 best = search.improved(searched, best, rng, workers, silent, rounds, _NUDGING_STEP)
-            rolls["best-found"] = judge.schedule(found, "best-found")
+            rolls["best-found"] = replace(
+                tried, findings=[replace(one, policy="best-found") for one in tried.findings]
+            )
             rolls["recommended"] = judge.schedule(best, "recommended")
         progress("Forecasting the baselines", 0.85)
         findings = [one for roll in rolls.values() for one in roll.findings]

@@ -162,6 +162,7 @@ class Population:
         starts, (start, jumps) = responses.runs.starts, self.chances
         value, ahead = _backward(starts, likelihoods, responses.phases, start, jumps)
         first, counts = _forward(starts, likelihoods, responses.phases, start, jumps, ahead)
+        first /= first.sum(axis=1, keepdims=True)
         counts -= counts.sum(axis=2, keepdims=True) * jumps
         return value, np.c_[first - start, counts.reshape(len(first), -1)], first
 
@@ -280,7 +281,7 @@ def _backward(
 def _forward(
     starts: Places, likelihoods: Floats, phases: Places, start: Floats, jumps: Floats, ahead: Floats
 ) -> tuple[Floats, Floats]:
-    """For each run, the posterior of its first point, and its expected jumps in each phase."""
+    """For each run, the posterior odds of its first point, and its expected jumps by phase."""
     firsts = np.empty((len(starts) - 1, _POINTS))
     counts = np.zeros((len(starts) - 1, _PHASES, len(_JUMPS)))
     belief, moved = np.empty(_POINTS, np.float32), np.empty(ahead.shape[1], np.float32)
@@ -289,7 +290,6 @@ def _forward(
         for point in range(_POINTS):
             firsts[run, point] = start[point] * ahead[starts[run], _BELOW + point]
             belief[point] = start[point] * likelihoods[starts[run], point]
-        firsts[run] /= firsts[run].sum()
         for row in range(starts[run] + 1, starts[run + 1]):
             moved[:] = 0
             for jump in range(len(_JUMPS)):

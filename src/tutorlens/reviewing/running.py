@@ -21,10 +21,13 @@ from tutorlens.model.learner_model import LearnerModel
 from tutorlens.model.sequences import Sequences
 from tutorlens.progress import Progress
 from tutorlens.reviewing.result import Parts
+from tutorlens.workers.tasks import Pending
 from tutorlens.workers.threads import local_workers
 
 _TOPICS_WITHOUT_LEARNING = 12
 """Audited where no reward measures learning, so that no action could come of the others."""
+_MOST_ROWS_SIDE_BY_SIDE = 500_000
+"""Beyond this each part keeps the cores busy alone, and two at once would only add their memory."""
 _ACTIVITIES = {
     "model": "Fitting the learner model (the first run also compiles, which takes some seconds)",
     "recommend": "Searching for a better policy",
@@ -62,11 +65,14 @@ def run_parts(
     many = len(log.names("topic")) > _TOPICS_WITHOUT_LEARNING
     top = _TOPICS_WITHOUT_LEARNING if blind and many else None
     with local_workers() as workers:
+        pending: dict[str, Pending] = {}
 
-        def start(task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-            return workers.submit(_or_refusal, partial(task, seed=seed, **options), *arguments)
+        def start(task: Callable[..., Any], *arguments: Any, **options: Any) -> Pending:
+            earlier = list(pending.values())[-1:] * (len(sequences) > _MOST_ROWS_SIDE_BY_SIDE)
+            job = partial(_or_refusal, partial(task, seed=seed, **options))
+            return workers.submit(lambda *given: job(*given[len(earlier) :]), *earlier, *arguments)
 
-        pending = {"model": start(_shared_model, log, sequences)}
+        pending["model"] = start(_shared_model, log, sequences)
         if _can_schedule(sequences):
             pending["recommend"] = start(recommend, log, delay=delay)
         pending["audit"] = start(audit, log, top=top, choices=choices)
