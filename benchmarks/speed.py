@@ -28,7 +28,7 @@ SHAPES = {
     "10x items": (1, 400, 1, None),
     "6x both": (6, 240, 1, None),
     "150 topics": (1, 20, 150, None),
-    "10,000 items": (1, 10_000, 1, None),
+    "20,000 items": (1, 20_000, 1, None),
     "long histories": (1, 40, 1, 80),
 }
 COMMANDS = {

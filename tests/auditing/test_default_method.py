@@ -233,3 +233,14 @@ def test_progress_in_step_is_not_taken_for_a_changed_tutor():
     assert not tutorlens.audit(frame, policies="uniform", rewards="correct").topics[0]["drift"][
         "changed"
     ]
+
+
+def test_a_huge_bank_is_scored_on_a_share_of_its_learners(softmax, monkeypatch):
+    for name, value in (("_MOST_ITEMS_FOR_ALL", 1), ("_LEAST_SCORED_PAIRS", 0)):
+        monkeypatch.setattr(f"tutorlens.auditing.default.method.{name}", value)
+    result = tutorlens.audit(softmax.log, policies="uniform", rewards="correct")
+    finding = result.finding("uniform")
+    lift = softmax.truth(policies="uniform", rewards="correct")["lift"][-1]
+    assert finding.learners == pytest.approx(300, abs=40)
+    assert finding.lift_low < lift < finding.lift_high
+    assert "of the learners were scored" in " ".join(result.notes)

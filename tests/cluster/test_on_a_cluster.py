@@ -194,6 +194,33 @@ def test_a_worker_killed_part_way(cluster, folder, alone, cut_into, assert_same)
     assert_frame_equal(result.choices, alone.choices)
 
 
+@pytest.fixture(scope="module")
+def model(answers):
+    return tutorlens.model.fit(answers).model
+
+
+@pytest.mark.parametrize("moment", ["Predicting", "Checking topics"])
+def test_predict_and_content_outlive_a_worker(cluster, folder, model, cut_into, moment):
+    def run(**where):
+        if moment == "Predicting":
+            return tutorlens.model.predict(model, folder, **where).predictions
+        return tutorlens.content(folder, model=model, **where).topics
+
+    def kill_a_holder(activity, _finished):
+        if activity == moment:
+            until(lambda: any(cluster.client.has_what().values()))
+            held = cluster.client.has_what()
+            victim = max(held, key=lambda worker: len(held[worker]))
+            cluster.kill(cluster.client.scheduler_info()["workers"][victim]["name"])
+
+    expected = run()
+    cluster.add_workers(moment)
+    workers = len(cluster.client.nthreads())
+    cut_into(shard_rows=1_200)
+    assert_frame_equal(run(cluster=cluster.client, progress=kill_a_holder), expected, abs_tol=2e-4)
+    assert len(cluster.client.nthreads()) == workers - 1
+
+
 def test_losing_every_worker_and_then_the_scheduler(folder, rule, tmp_path, monkeypatch):
     monkeypatch.setattr(dask_workers, "FIRST_WORKER_SECONDS", 0.1)
     monkeypatch.setattr(dask_workers, "NEXT_WORKER_SECONDS", 0.1)

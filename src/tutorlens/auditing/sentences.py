@@ -168,6 +168,11 @@ def _remarks(topic: Record) -> Iterator[str]:
             )
         if eligibility["items_added"] or eligibility["items_retired"]:
             yield "Some items were in use for part of the log, and policies choose them only then."
+    if topic.get("scored_share", 1) < 1:
+        yield (
+            f"There are so many items that a random {topic['scored_share']:.0%} of the learners "
+            "were scored. The ranges allow for that."
+        )
     if topic.get("rare_items"):
         yield (
             "Half of the items have under 10 answers. Auditing their templates would be sharper: "

@@ -152,7 +152,7 @@ def rough_fit(sequences: Sequences, seed: int, skills: Floats | None = None) -> 
         design = design_of(sequences, stretched=False, audience=audience_of(sequences, skills))
         posterior = Posterior(sequences, design, recall=False, workers=workers)
         parameters = find_mode(posterior, posterior.start(), _ROUGH_STAGES, rng)
-        return Trial(FORMS[0], posterior, parameters).model(rng)
+        return _as_model(Trial(FORMS[0], posterior, parameters), rng, rough=True)
 
 
 @dataclass
@@ -205,10 +205,10 @@ def _try_forms(
     return trials
 
 
-def _as_model(trial: Trial, rng: np.random.Generator) -> BatchModel:
+def _as_model(trial: Trial, rng: np.random.Generator, *, rough: bool = False) -> BatchModel:
     posterior, parameters = trial.posterior, trial.parameters
     rows, tree = posterior.sequences, posterior.tree
-    covariance, ease_variance = uncertainty(posterior, parameters, rng)
+    covariance, ease_variance = uncertainty(posterior, parameters, rng, rough=rough)
     latent, latent_slope = posterior.latent(parameters.shared)
     names: Sequence[str] = (*eq.WEIGHTS[:LATENT], *posterior.design.names, "ease", "guess")
     fitted = dict(zip(names, np.r_[latent, parameters.shared[LATENT:]].tolist(), strict=True))

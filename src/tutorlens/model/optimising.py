@@ -33,14 +33,16 @@ def find_mode(
 
 
 def uncertainty(
-    posterior: Posterior, parameters: Parameters, rng: np.random.Generator
+    posterior: Posterior, parameters: Parameters, rng: np.random.Generator, *, rough: bool
 ) -> tuple[Floats, Floats]:
     """The shared parameters' covariance, and the variance of each node's ease.
 
     The covariance is a sandwich over learners, so it holds where the model is only roughly right.
     That of a group's ease is for an item that is new to it.
     """
-    curvature = posterior.curvature(parameters, _SCORES_FOR_RANGES, rng)
+    curvature = posterior.curvature(
+        parameters, _SCORES_TO_STEER if rough else _SCORES_FOR_RANGES, rng
+    )
     scores = posterior.decoupled(posterior.slopes(parameters), curvature.coupling)
     scores -= scores.mean(axis=0)
     inverse = np.linalg.inv(curvature.shared)

@@ -19,7 +19,7 @@ CALENDAR = 90 * DAY
 MOST_ANSWERS = 2000
 STATED_ERROR_SD = 0.5  # of a placement score, and of the difficulty that a tutor is told
 RETURNING_SHARE = 0.3
-MOST_ROWS, MOST_ITEMS, MOST_TOPICS = 100_000_000, 10_000, 1_000
+MOST_ROWS, MOST_ITEMS, MOST_TOPICS = 100_000_000, 20_000, 1_000
 
 
 def require_one_of(name: str, found: object, known: Collection[str]) -> None:

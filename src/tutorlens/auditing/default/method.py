@@ -48,10 +48,13 @@ from tutorlens.workers.tasks import on_each
 from tutorlens.workers.threads import local_workers
 
 HALVES = (0, 1)
-_HALF_SALT = 7002
+_HALF_SALT, _SCORED_SALT = 7002, 7003
 _LEAST_ROWS, _LEAST_LEARNERS, _LEAST_OF_EACH_OUTCOME = 100, 4, 10
 _LEAST_ANSWERS_OF_AN_ITEM = 10
 _ROWS_FOR_ERRORS = 100_000
+# Each row ranks every item. So beyond this many items, only a share of the learners is scored: at
+# least this many of them, and this many pairs of a row and an item.
+_MOST_ITEMS_FOR_ALL, _LEAST_SCORED_LEARNERS, _LEAST_SCORED_PAIRS = 1500, 300, 2e8
 # Every plausible model is tried on this many rows of the log, and on this many of any topic.
 _ROWS_FOR_VARIANTS, _TOPIC_ROWS_FOR_VARIANTS = 1500, 120
 
@@ -143,6 +146,7 @@ class DefaultMethod:
                 "skipped_rewards": own.skipped,
                 "doubts": doubts,
                 "rare_items": _has_rare_items(plan, topic),
+                "scored_share": _scored_share(plan, topic),
             }
             if any(reward.name == "next_correct" for reward in rewards):
                 facts["returns"] = usual_return(line, timed=rows.timed)
@@ -204,6 +208,8 @@ class DefaultModels:
         plan, settings = prepared.plan, prepared.plan.settings
         practice = float(plan.census.by_topic[self.topic]["practice"].sum())
         share = max(_ROWS_FOR_VARIANTS / plan.census.practice, _TOPIC_ROWS_FOR_VARIANTS / practice)
+        scored = self.facts["scored_share"]
+        share, practice = share / scored, practice * scored
         delay = settings.delay if any(reward.observe is None for reward in self.rewards) else None
         parts = []
         for fold, half in zip(prepared.folds, prepared.halves, strict=True):
@@ -211,7 +217,8 @@ class DefaultModels:
                 half.replay.sequences.of_topic(self.topic),
                 half.replay.sequences.topic_rows[self.topic],
             )
-            own = np.flatnonzero(line.practice)
+            drawn = fractions(half.hashes[line.learner], _SCORED_SALT) < scored
+            own = np.flatnonzero(line.practice & drawn)
             if not len(own):
                 continue
             logged = Logged(
@@ -422,6 +429,13 @@ def _doubts(plan: Plan, halves: Sequence[Sequences]) -> dict[str, str]:
         f"{CHECKED_BY_LEARNERS} learners."
     )
     return {reward.name: reason for reward in plan.rewards if reward.observe is None}
+
+
+def _scored_share(plan: Plan, topic: str) -> float:
+    practice = plan.census.by_topic[topic]["practice"].to_numpy()
+    least = _LEAST_SCORED_PAIRS / (len(practice) * float(practice.sum()))
+    least = max(least, _LEAST_SCORED_LEARNERS / plan.census.learners[topic])
+    return min(max(_MOST_ITEMS_FOR_ALL / len(practice), least), 1.0)
 
 
 def _has_rare_items(plan: Plan, topic: str) -> bool:
