@@ -94,10 +94,17 @@ def test_the_search_and_the_forecast_share_no_learner(answers):
     assert len(searched) == len(tested) == 500 and not searched & tested
 
 
-@pytest.mark.parametrize("tutor", ["study-first", "curriculum", "adaptive-test"])
-def test_the_policy_keeps_to_what_the_course_allows(tutor):
-    world = tutorlens.simulate(tutor=tutor, items=20, rows=6000, concepts=True, median_answers=25)
-    policy = tutorlens.recommend(world.frame).policy
+@pytest.mark.parametrize(
+    ("tutor", "told"),
+    [("study-first", False), ("curriculum", False), ("curriculum", True), ("adaptive-test", False)],
+)
+def test_the_policy_keeps_to_what_the_course_allows(tutor, told, tmp_path):
+    world = tutorlens.simulate(
+        tutor=tutor, items=20, rows=6000, concepts=not told, median_answers=25
+    )
+    if file := tmp_path / "order.csv" if told else None:
+        world.prerequisites.write_csv(file)
+    policy = tutorlens.recommend(world.frame, prerequisites=file).policy
     cohort, states, everyone = world.cohort(20), [policy.start()] * 20, np.arange(20)
     for _ in range(18):
         choices = [policy.choose(state, seed=who) for who, state in enumerate(states)]

@@ -41,6 +41,7 @@ _HALF_SALT = 7301
 _FARTHEST_REACH = 8
 """A verdict needs the log to check a delay this many times shorter than the one asked for."""
 _NUDGING_ROUNDS, _NUDGING_STEP = 4, 0.05
+_NOTABLE_COST = 0.01  # of the items known today
 
 
 def recommend(
@@ -150,6 +151,11 @@ def recommend(
     }
     curve = _curve({"today": ours.today, "recommended": ours.outcomes}, course["minutes"])
     notes = _notes(rows, courses, rolled, counted_after, doubt)
+    if (cost := -ours.known.lift / ours.known.deployed) > _NOTABLE_COST and explore:
+        notes += (
+            f"Learners may know about {cost:.0%} less while the policy explores. Run it on a share "
+            "of them, or lower --explore.",
+        )
     return Recommendation(
         policy,
         near_today,
