@@ -96,10 +96,11 @@ def elsewhere(job, *arguments):
         return pool.submit(job, *arguments).result()
 
 
-def time_shapes(folder, base, seed):
+def time_shapes(folder, base, seed, shapes):
     rule, warm_up, cells, peaks = folder / "rule.json", folder / "warm.parquet", {}, []
     elsewhere(write_log, warm_up, 5000, 20, 1, None, seed + 1)
-    for shape, (multiple, *rest) in SHAPES.items():
+    for shape in shapes:
+        multiple, *rest = SHAPES[shape]
         log = folder / "log.parquet"
         elsewhere(write_log, log, max(int(multiple * base), 5000), *rest, seed)
         in_python, peak = elsewhere(python_seconds, log, warm_up, rule), 0
@@ -108,9 +109,9 @@ def time_shapes(folder, base, seed):
             cells[name, shape] = f"{in_python[name]:.2f} / {run.seconds:.1f}"
             peak = max(peak, run.gigabytes)
         peaks.append(f"{peak:.2f}")
-    print(f"| Seconds, Python / command | {' | '.join(SHAPES)} |\n|---{'|---' * len(SHAPES)}|")
+    print(f"| Seconds, Python / command | {' | '.join(shapes)} |\n|---{'|---' * len(shapes)}|")
     for name in COMMANDS:
-        print(f"| {name} | {' | '.join(cells[name, shape] for shape in SHAPES)} |")
+        print(f"| {name} | {' | '.join(cells[name, shape] for shape in shapes)} |")
     print(f"| Peak GB, any command | {' | '.join(peaks)} |\n\nThe base is {base:,} rows.")
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "tutorlens", "--help"], capture_output=True, check=True)
@@ -130,6 +131,7 @@ def main():
     size = parser.add_mutually_exclusive_group()
     for name in ("--quick", "--shapes", "--huge"):
         size.add_argument(name, action="store_true")
+    parser.add_argument("--shape", choices=SHAPES, action="append", help="only these")
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--obp-python", help="see benchmarks.estimators_vs_obp")
     parser.add_argument("--pybkt", help="see benchmarks.mastery_speed")
@@ -137,7 +139,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.huge:
             return time_huge(Path(folder), options.seed)
-        time_shapes(Path(folder), 20_000 if options.quick else 100_000, options.seed)
+        base = 20_000 if options.quick else 100_000
+        time_shapes(Path(folder), base, options.seed, options.shape or list(SHAPES))
     if options.quick or options.shapes:
         return None
     others = [
