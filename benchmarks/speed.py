@@ -85,8 +85,11 @@ def python_seconds(path, warm_up, rule):
     for log in map(tutorlens.read_log, (warm_up, path)):
         for name, feature in features.items():
             start = time.perf_counter()
-            feature(log)
-            seconds[name] = time.perf_counter() - start
+            try:
+                feature(log)
+                seconds[name] = time.perf_counter() - start
+            except tutorlens.InputError:
+                seconds[name] = None
     return seconds
 
 
@@ -105,9 +108,13 @@ def time_shapes(folder, base, seed, shapes):
         elsewhere(write_log, log, max(int(multiple * base), 5000), *rest, seed)
         in_python, peak = elsewhere(python_seconds, log, warm_up, rule), 0
         for name, words in COMMANDS.items():
+            if in_python[name] is None:
+                cells[name, shape] = "refused"
+                continue
             run = timed("tutorlens", *(word.format(rule=rule) for word in words), log, "--json")
             cells[name, shape] = f"{in_python[name]:.2f} / {run.seconds:.1f}"
             peak = max(peak, run.gigabytes)
+        print(shape, [cells[name, shape] for name in COMMANDS], file=sys.stderr)
         peaks.append(f"{peak:.2f}")
     print(f"| Seconds, Python / command | {' | '.join(shapes)} |\n|---{'|---' * len(shapes)}|")
     for name in COMMANDS:
