@@ -114,7 +114,6 @@ def time_shapes(folder, base, seed, shapes):
             run = timed("tutorlens", *(word.format(rule=rule) for word in words), log, "--json")
             cells[name, shape] = f"{in_python[name]:.2f} / {run.seconds:.1f}"
             peak = max(peak, run.gigabytes)
-        print(shape, [cells[name, shape] for name in COMMANDS], file=sys.stderr)
         peaks.append(f"{peak:.2f}")
     print(f"| Seconds, Python / command | {' | '.join(shapes)} |\n|---{'|---' * len(shapes)}|")
     for name in COMMANDS:
