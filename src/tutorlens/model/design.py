@@ -88,13 +88,8 @@ def audience_of(sequences: Sequences, skills: Floats | None = None) -> Floats:
     shuns only one end, and on the side that the audience shows.
     `skills`, an earlier fit's for each row of the log, say more than accuracy does.
     """
-    counted = sequences.answered & sequences.closes
-    right, answers = (
-        sequences.earlier_sum(1.0 * one) for one in (counted & (sequences.correct == 1), counted)
-    )
-    accuracy, first = np.nanmean(sequences.correct), sequences.first_showing
-    level = logit((right + 4 * accuracy + 0.1) / (answers + 4.2))[first]
-    level = level if skills is None else skills[sequences.place[first]]
+    first = sequences.first_showing
+    level = _log_odds_so_far(sequences)[first] if skills is None else skills[sequences.place[first]]
     item, topic = sequences.item[first], sequences.paths[sequences.item[first], eq.TOPIC]
     level -= (np.bincount(topic, level) / np.maximum(np.bincount(topic), 1))[topic]
     items = len(sequences.paths)
@@ -111,6 +106,14 @@ def audience_of(sequences: Sequences, skills: Floats | None = None) -> Floats:
     rarity = np.sqrt(np.log(commonest[home] / np.maximum(count, 1)))
     usual = np.bincount(home, count * rarity) / np.maximum(np.bincount(home, count), 1)
     return np.column_stack([audience, rarity - usual[home], side * rarity])
+
+
+def _log_odds_so_far(sequences: Sequences) -> Floats:
+    counted = sequences.answered & sequences.closes
+    right, answers = (
+        sequences.earlier_sum(1.0 * one) for one in (counted & (sequences.correct == 1), counted)
+    )
+    return logit((right + 4 * np.nanmean(sequences.correct) + 0.1) / (answers + 4.2))
 
 
 def _direction_shares(sequences: Sequences) -> dict[str, float]:

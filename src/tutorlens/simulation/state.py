@@ -145,20 +145,18 @@ ITEM_OFFSET, CONCEPT_OFFSET, DROPOUT, KNOWN_BEFORE = 10, 11, 12, 26
 
 def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
     """`functions[place](*arguments)` for compiled code, which cannot index a list of functions."""
-    first, half = functions[0], len(functions) // 2
-    # By halves, since Numba optimises all that lies below a function again for each function.
-    low: Any = switch(functions[:half]) if half else None
-    high: Any = switch(functions[half:]) if half else None
+    first = functions[0]
+    rest: Any = switch(functions[1:]) if len(functions) > 1 else None
 
-    def only(place: int, *arguments: Any) -> Any:
+    def last(place: int, *arguments: Any) -> Any:
         return first(*arguments)
 
     def either(place: int, *arguments: Any) -> Any:
-        return low(place, *arguments) if place < half else high(place - half, *arguments)
+        return first(*arguments) if place == 0 else rest(place - 1, *arguments)
 
-    chosen = either if half else only
+    chosen = either if rest else last
     # Cached machine code is linked by name.
-    chosen.__qualname__ = f"switch_{len(functions)}_from{first.__name__}"
+    chosen.__qualname__ = f"switch_from{first.__name__}"
     return compiled(chosen)
 
 
